@@ -1,0 +1,1 @@
+"""Shapes in space: float64, metres, z up."""

@@ -1,0 +1,57 @@
+"""Heights above the ground within one plot."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lightning_bio.geometry.cloud import GROUND, Cloud, Floats
+
+_CELLS = 12
+
+
+def normalise(cloud: Cloud) -> Cloud:
+    """Subtract the ground: a TIN of class 2, or without that class a plane under the cloud."""
+    xyz = cloud.xyz - np.median(cloud.xyz, axis=0)
+    ground = xyz[cloud.has_class(GROUND)]
+    elevation = _triangulated(ground, xyz[:, :2]) if len(ground) else _plane_under(xyz)
+    return replace(cloud, xyz=np.column_stack([cloud.xyz[:, :2], xyz[:, 2] - elevation]))
+
+
+def _triangulated(ground: Floats, xy: Floats) -> Floats:
+    from scipy.interpolate import LinearNDInterpolator
+    from scipy.spatial import KDTree
+
+    # Beyond the triangles, follow the plot's slope from the nearest ground point.
+    plane = _fit_plane(ground)
+    relief = ground[:, 2] - _on_plane(plane, ground)
+    between: Floats = np.full(len(xy), np.nan)
+    if np.linalg.matrix_rank(ground[:, :2] - ground[0, :2], tol=1e-6) == 2:
+        between = LinearNDInterpolator(ground[:, :2], relief)(xy)
+    beyond = np.isnan(between)
+    between[beyond] = relief[KDTree(ground[:, :2]).query(xy[beyond])[1]]
+    return _on_plane(plane, xy) + between
+
+
+def _plane_under(xyz: Floats) -> Floats:
+    """A plane through the lowest point of each cell, less the cells that saw no ground."""
+    first, last = np.quantile(xyz[:, :2], [0.01, 0.99], axis=0)
+    edges = np.linspace(first, last, _CELLS + 1)[1:-1]
+    cell = np.digitize(xyz[:, 0], edges[:, 0]) * _CELLS + np.digitize(xyz[:, 1], edges[:, 1])
+    upward = np.argsort(xyz[:, 2])
+    lowest = kept = xyz[upward[np.unique(cell[upward], return_index=True)[1]]]
+    for _ in range(10):
+        residual = lowest[:, 2] - _on_plane(_fit_plane(kept), lowest)
+        low, high = np.quantile(residual, [0.1, 0.5], method="nearest")
+        kept = lowest[(low <= residual) & (residual <= high)]
+    return _on_plane(_fit_plane(kept), xyz)
+
+
+def _fit_plane(xyz: Floats) -> Floats:
+    centre = xyz.mean(axis=0)
+    slopes = np.linalg.lstsq(xyz[:, :2] - centre[:2], xyz[:, 2] - centre[2], rcond=None)[0]
+    return np.append(slopes, centre[2] - centre[:2] @ slopes)
+
+
+def _on_plane(plane: Floats, points: Floats) -> Floats:
+    elevation: Floats = points[:, :2] @ plane[:2] + plane[2]
+    return elevation

@@ -1,0 +1,49 @@
+"""Any supported point cloud file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.io.files import reading
+
+Units = Literal["m", "cm", "mm", "ft"]
+
+METRES: dict[Units, float] = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
+CLOUDS = (".las", ".laz", ".ply", ".pcd", ".xyz", ".pts")
+TEXT = (".xyz", ".pts", ".txt", ".csv", ".asc")  # the last three may also be tables or notes
+
+
+def read_cloud(path: Path, units: Units = "m") -> Cloud:
+    """Read a cloud into metres. `units` applies to a file that does not state its own."""
+    suffix = path.suffix.lower()
+    # Each reader is imported on demand, as their libraries are slow to load.
+    with reading(path):
+        if suffix in (".las", ".laz"):
+            from lightning_bio.io.las import read_las
+
+            return read_las(path, METRES[units])
+        if suffix == ".ply":
+            from lightning_bio.io.ply import read_ply as read
+        elif suffix == ".pcd":
+            from lightning_bio.io.pcd import read_pcd as read
+        elif suffix in TEXT:
+            from lightning_bio.io.xyz import read_xyz as read
+        else:
+            raise BioError(f"not a known cloud format ({', '.join(sorted({*CLOUDS, *TEXT}))}).")
+        cloud = read(path)
+        return replace(cloud, xyz=cloud.xyz * METRES[units])
+
+
+def find_clouds(folder: Path) -> list[Path]:
+    """The clouds under a folder. `.txt`, `.csv` and `.asc` count only if there are no others."""
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+    ]
+    for suffixes in (CLOUDS, TEXT):
+        if found := [path for path in files if path.suffix.lower() in suffixes]:
+            return found
+    raise BioError(f"{folder}: no point clouds here ({', '.join(CLOUDS)}).")

@@ -1,0 +1,68 @@
+"""Reading text, writing whole files, and the cache's location."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+import platformdirs
+
+from lightning_bio.errors import BioError
+
+
+def read_text(path: Path) -> str:
+    """Text saved as UTF-8, UTF-16 or Windows-1252."""
+    decoded = charset_normalizer.from_path(
+        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if decoded is None:
+        raise BioError("this is not a text file.")
+    return str(decoded)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    if not path.is_file():
+        raise BioError(f"{path}: no such file.")
+    if not path.stat().st_size:
+        raise BioError(f"{path}: the file is empty.")
+    try:
+        yield
+    except BioError as error:
+        raise BioError(f"{path}: {error}") from error
+    except Exception as error:  # each parser has its own exceptions for a damaged file
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise BioError(f"{path}: cannot be read; it may be truncated ({cause}).") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only once it is completely written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to write a result over a folder, or over a file that it is made from."""
+    if path.is_dir():
+        raise BioError(f"{path} is a folder: name a file to write.")
+    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+        raise BioError(f"{path} is one of the inputs: name another file to write.")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def cache_dir() -> Path:
+    """Where decoded clouds are kept. It is safe to delete when nothing is running."""
+    return Path(os.environ.get("BIO_CACHE_DIR") or platformdirs.user_cache_dir("lightning_bio"))

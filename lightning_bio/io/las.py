@@ -1,0 +1,77 @@
+"""LAS, LAZ and COPC."""
+
+from pathlib import Path
+from typing import Any
+
+import laspy
+import numpy as np
+import pyproj
+
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.io.fields import check_count, field_name
+
+MAX_POINTS = 500_000_000
+
+_KEPT = {
+    *("intensity", "return_number", "number_of_returns", "classification", "withheld"),
+    *("gps_time", "red", "green", "blue", "nir"),
+}
+_MODEL_KEY, _HORIZONTAL_UNIT_KEY, _VERTICAL_CRS_KEY, _VERTICAL_UNIT_KEY = 1024, 3076, 4096, 4099
+_PROJECTED, _GEOGRAPHIC = 1, 2
+_METRES_IN_EPSG_UNIT = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
+
+
+def read_las(path: Path, unit: float) -> Cloud:
+    """`unit` is the metres per unit of a file that does not state its own."""
+    with laspy.open(path) as reader:
+        header = reader.header
+        if header.point_count > MAX_POINTS:
+            raise BioError(
+                f"it declares {header.point_count:,} points; the limit is {MAX_POINTS:,} a file."
+            )
+        if not header.are_points_compressed:
+            stored = path.stat().st_size - header.offset_to_point_data
+            check_count(max(0, stored) // header.point_format.size, header.point_count)
+        scale = metres_per_unit(header, unit)
+        points = reader.read_points(-1)
+    xyz = np.stack([points.x, points.y, points.z], axis=1) * scale
+    standard = _KEPT.intersection(header.point_format.standard_dimension_names)
+    extra = {field_name(name): name for name in header.point_format.extra_dimension_names}
+    names = extra | {name: name for name in standard}
+    attributes = {name: np.array(points[stored]) for name, stored in names.items()}
+    return Cloud(xyz, {name: values for name, values in attributes.items() if values.ndim == 1})
+
+
+def metres_per_unit(header: Any, default: float) -> Floats:
+    """(3,) for x, y and z. GeoTIFF's unit keys overrule the unit of an EPSG code."""
+    directories = header.vlrs.get("GeoKeyDirectoryVlr")
+    keys = {key.id: key.value_offset for vlr in directories for key in vlr.geo_keys}
+    crs = header.parse_crs()
+    if crs is not None and crs.is_geographic and keys.get(_MODEL_KEY) == _PROJECTED:
+        crs = None  # a custom projection, of which only the datum was understood
+    if keys.get(_MODEL_KEY) == _GEOGRAPHIC or (crs is not None and crs.is_geographic):
+        raise BioError("its coordinates are in degrees: reproject it to a CRS in metres or feet.")
+    axes = [axis.unit_conversion_factor for axis in crs.axis_info] if crs else [default] * 2
+    if len(axes) == 2 and 1024 <= keys.get(_VERTICAL_CRS_KEY, 0) < 32767:
+        vertical_crs = pyproj.database.get_codes("EPSG", "VERTICAL_CRS")
+        if str(code := keys[_VERTICAL_CRS_KEY]) in vertical_crs:
+            axes.append(pyproj.CRS.from_epsg(code).axis_info[0].unit_conversion_factor)
+    across = _METRES_IN_EPSG_UNIT.get(keys.get(_HORIZONTAL_UNIT_KEY, 0), axes[0])
+    upward = _METRES_IN_EPSG_UNIT.get(keys.get(_VERTICAL_UNIT_KEY, 0), [*axes, across][2])
+    return np.array([across, across, upward])
+
+
+def write_las(path: Path, cloud: Cloud) -> None:
+    """LAS 1.4 at millimetre precision; compressed if the name ends in `.laz`."""
+    header = laspy.LasHeader(version="1.4", point_format=7 if "red" in cloud.attributes else 6)
+    header.scales = np.full(3, 0.001)
+    header.offsets = np.floor(cloud.xyz.min(axis=0)) if len(cloud) else np.zeros(3)
+    for name, values in cloud.attributes.items():
+        if name not in header.point_format.dimension_names:
+            header.add_extra_dim(laspy.ExtraBytesParams(name, values.dtype))
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = cloud.xyz.T
+    for name, values in cloud.attributes.items():
+        las[name] = values
+    las.write(path)

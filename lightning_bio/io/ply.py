@@ -1,0 +1,32 @@
+"""PLY, as text or binary."""
+
+import io
+import mmap
+import re
+from pathlib import Path
+
+from plyfile import PlyData
+
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.io.fields import check_count, cloud_from_fields
+
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?ply\s(.*?)end_header[ \t]*\r?\n", re.S)
+
+
+def read_ply(path: Path) -> Cloud:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        header = _HEADER.match(content[:65536])
+        if header is None:
+            raise BioError("this is not a PLY file, or its header is cut short.")
+        declared = re.search(rb"element\s+vertex\s+(\d+)", header[1])
+        if declared is None:
+            raise BioError("it has no vertices.")
+        if int(declared[1]) > len(content):
+            check_count(len(content) // 12, int(declared[1]))
+        # plyfile rejects padded lines and comments that are not ASCII, which other tools write.
+        lines = [line.strip() for line in header[1].splitlines()]
+        kept = [line for line in lines if line.startswith((b"format", b"element", b"property"))]
+        tidy = b"\n".join([b"ply", *kept, b"end_header", content[header.end() :]])
+    vertices = PlyData.read(io.BytesIO(tidy))["vertex"].data
+    return cloud_from_fields({name: vertices[name] for name in vertices.dtype.names})

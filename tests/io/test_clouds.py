@@ -1,0 +1,133 @@
+import struct
+
+import laspy
+import numpy as np
+import pyproj
+import pytest
+from plyfile import PlyData, PlyElement
+from pypcd4 import Encoding, PointCloud
+
+from lightning_bio.errors import BioError
+from lightning_bio.io.clouds import CLOUDS, find_clouds, read_cloud
+from lightning_bio.io.manifest import read_manifest
+
+RNG = np.random.default_rng(0)
+XYZ = RNG.uniform(0, 30, (200, 3)).round(2)
+INTENSITY = RNG.integers(1, 255, 200)
+VALUES = np.c_[XYZ, INTENSITY]
+
+
+def write_las(path, crs=None):
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    if crs:
+        header.add_crs(pyproj.CRS(crs))
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = XYZ.T
+    las.intensity = INTENSITY
+    las.write(path)
+
+
+def ply(**options):
+    vertices = np.rec.fromarrays(VALUES.T, names="x,y,z,scalar_Intensity")
+    return PlyData([PlyElement.describe(vertices, "vertex")], **options).write
+
+
+def pcd(encoding):
+    cloud = PointCloud.from_xyzi_points(VALUES.astype(np.float32))
+    return lambda path: cloud.save(path, encoding)
+
+
+def text(separator, header="", decimal=".", newline="\n", encoding="utf-8"):
+    rows = [separator.join(f"{v:.2f}".replace(".", decimal) for v in row) for row in VALUES]
+    lines = [*header.splitlines(), *rows, ""]
+    return lambda path: path.write_bytes(newline.join(lines).encode(encoding))
+
+
+WRITERS = {
+    "a.las": write_las,
+    "b.LAZ": write_las,
+    "little.ply": ply(),
+    "big.ply": ply(byte_order=">"),
+    "text.ply": ply(text=True),
+    "ascii.pcd": pcd(Encoding.ASCII),
+    "binary.pcd": pcd(Encoding.BINARY),
+    "compressed.pcd": pcd(Encoding.BINARY_COMPRESSED),
+    "plain.xyz": text(" "),
+    "counted.pts": text(" ", "200"),
+    "cloudcompare.txt": text(",", "//X,Y,Z,Intensity\n200"),
+    "spaced.csv": text(", ", '"x", "y", "z", "intensity"'),
+    "spanish.csv": text(";", "Parcela 7, año 2020\nX;Y;Z;Intensity", ",", "\r\n", "cp1252"),
+    "unicode.txt": text("\t", "X\tY\tZ\tIntensity", ",", encoding="utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_cloud(name, tmp_path):
+    WRITERS[name](tmp_path / name)
+    cloud = read_cloud(tmp_path / name)
+    np.testing.assert_allclose(cloud.xyz, XYZ, atol=1e-5)
+    np.testing.assert_array_equal(cloud.attributes["intensity"], INTENSITY)
+    assert read_manifest(tmp_path / name).text("path") == [name]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in WRITERS if name.lower()[-3:] in "las laz ply pcd"]
+)
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
+def test_a_truncated_file_is_refused_by_name(name, kept, tmp_path):
+    path = tmp_path / name
+    WRITERS[name](path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(BioError, match=name):
+        read_cloud(path)
+
+
+def test_text_cut_within_a_line_is_refused(tmp_path):
+    (tmp_path / "cut.xyz").write_text("1 2 3\n4 5 6\n7 8")
+    with pytest.raises(BioError, match="truncated"):
+        read_cloud(tmp_path / "cut.xyz")
+
+
+@pytest.mark.parametrize(
+    ("crs", "scale"),
+    [
+        (None, [0.001] * 3),
+        ("EPSG:32617", [1, 1, 1]),
+        ("EPSG:2992", [0.3048] * 3),
+        ("EPSG:32617+6360", [1, 1, 1200 / 3937]),
+    ],
+)
+def test_a_crs_sets_each_axis_unit_and_overrules_the_option(crs, scale, tmp_path):
+    write_las(tmp_path / "a.las", crs)
+    np.testing.assert_allclose(read_cloud(tmp_path / "a.las", "mm").xyz, XYZ * scale)
+
+
+def test_degrees_are_refused(tmp_path):
+    write_las(tmp_path / "a.las", "EPSG:4326")
+    with pytest.raises(BioError, match="degrees"):
+        read_cloud(tmp_path / "a.las")
+
+
+def test_a_header_that_claims_a_trillion_points_is_refused(tmp_path):
+    write_las(path := tmp_path / "a.laz")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<Q", content, 247, 10**12)
+    path.write_bytes(content)
+    with pytest.raises(BioError, match="the limit is"):
+        read_cloud(path)
+
+
+def test_a_folder_lists_clouds_but_not_notes_or_hidden_files(tmp_path):
+    for name in ("a.LAZ", "._a.LAZ", "README.txt", "labels.csv"):
+        (tmp_path / name).touch()
+    assert find_clouds(tmp_path) == [tmp_path / "a.LAZ"]
+
+
+def test_public_sample_files(reference):
+    samples = [p for p in (reference / "formats").glob("*/*") if p.suffix in CLOUDS]
+    clouds = {p.name: read_cloud(p) for p in samples if p.name != "epsg_4326.las"}
+    assert len(clouds["simple.copc.laz"]) == 1065
+    assert len(clouds["simple_text.ply"]) == 3
+    assert clouds["autzen_trim.laz"].xyz[:, 2].max() == pytest.approx(520.5 * 0.3048, abs=0.05)
+    assert clouds["mvk-thin.las"].xyz[:, 2].max() == pytest.approx(228.7 * 0.3048, abs=0.05)
+    np.testing.assert_allclose(clouds["ascii.pcd"].xyz, clouds["binary_compressed.pcd"].xyz)
