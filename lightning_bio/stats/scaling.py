@@ -1,0 +1,38 @@
+"""Column scaling learnt from training plots."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lightning_bio.geometry.cloud import Floats
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Fills missing values with the training mean, then shifts and scales each column."""
+
+    mean: Floats
+    shift: Floats
+    scale: Floats
+
+    @classmethod
+    def standardising(cls, x: Floats) -> Self:
+        mean = _mean(x)
+        filled = np.where(np.isnan(x), mean, x)
+        deviation = np.sqrt(((filled - mean) ** 2).sum(axis=0) / max(1, len(x) - 1))
+        return cls(mean, mean, np.where(varying(x), deviation, 1))
+
+    def __call__(self, x: Floats) -> Floats:
+        scaled: Floats = (np.where(np.isnan(x), self.mean, x) - self.shift) / self.scale
+        return scaled
+
+
+def varying(x: Floats) -> np.typing.NDArray[np.bool_]:
+    """Which columns hold more than one value."""
+    return np.asarray(np.fmax.reduce(x) > np.fmin.reduce(x))
+
+
+def _mean(x: Floats) -> Floats:
+    mean: Floats = np.nansum(x, axis=0) / np.maximum(1, (~np.isnan(x)).sum(axis=0))
+    return mean
