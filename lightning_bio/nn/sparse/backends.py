@@ -1,0 +1,36 @@
+"""The choice of sparse convolution back end."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from lightning_bio.errors import BioError
+from lightning_bio.nn.sparse import compiled, gather
+from lightning_bio.nn.sparse.neighbours import Sites
+from lightning_bio.nn.sparse.tensor import EngineTensor, SparseTensor
+
+Backend = Literal["auto", "compiled", "gather", "spconv"]
+
+
+def choose_backend(backend: Backend, device: torch.device, training: bool = False) -> Backend:
+    """Resolve `auto`, and refuse a back end that cannot do the work on this device."""
+    if backend == "auto":
+        return "compiled" if device.type == "cpu" else "gather"
+    if backend == "compiled" and device.type != "cpu":
+        raise BioError("the compiled back end runs on the CPU only: set --model.backend auto.")
+    if backend == "spconv" and training and device.type != "cuda":
+        raise BioError("spconv trains only on a CUDA GPU: set --model.backend auto.")
+    return backend
+
+
+def sparse_tensor(features: Tensor, sites: Sites, backend: Backend = "auto") -> SparseTensor:
+    """Hand (N, C) features to a back end. All that is computed from them stays on it."""
+    backend = choose_backend(backend, features.device)
+    if backend == "spconv":
+        from lightning_bio.nn.sparse.spconv import SpconvTensor
+
+        return SpconvTensor.wrap(features, sites)
+    if backend == "compiled":
+        return EngineTensor(features, sites, compiled, autocast=False)
+    return EngineTensor(features, sites, gather)
