@@ -1,0 +1,1 @@
+"""Crop plots of known biomass, and what a sensor would record of them."""

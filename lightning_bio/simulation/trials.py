@@ -1,0 +1,127 @@
+"""Whole simulated trials, written in the layouts that the DataModules read."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from lightning_bio.errors import BioError
+from lightning_bio.io.files import write_text
+from lightning_bio.io.table import write_table
+from lightning_bio.simulation.crops import grow_cotton, grow_wheat
+from lightning_bio.simulation.lidar import Scanner
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["cotton", "wheat", "demo"]
+
+MARKER = "SIMULATED.txt"
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """One plot on one date."""
+
+    plot: int
+    day: date
+    age: float
+    trial_seed: int
+
+    @property
+    def plants_seed(self) -> int:
+        return int(np.random.SeedSequence([self.trial_seed, self.plot]).generate_state(1)[0])
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.plants_seed, self.day.toordinal()])
+
+
+def simulate(
+    kind: Kind, folder: Path, plots: int | None = None, dates: int | None = None, seed: int = 0
+) -> Path:
+    """Write a simulated dataset with known biomass, in dry grams per square metre.
+
+    Args:
+        kind: `cotton` is two 13 m rows a plot, for mmcbe.yaml; `wheat` has the CSIRO wheat
+            dataset's layout, for wheat.yaml; `demo` is cotton in 2 m rows, for demo.yaml.
+        folder: A new or empty folder.
+        plots: Number of plots. By default 24 of cotton, 78 of wheat and 80 for the demo.
+        dates: Scans of each plot over the season. By default 9, 2 and 3.
+        seed: Another seed gives another trial.
+    """
+    write, usual_plots, usual_dates = _TRIALS[kind]
+    plots, dates = usual_plots if plots is None else plots, usual_dates if dates is None else dates
+    if min(plots, dates) < 1 or seed < 0:
+        raise BioError("--plots and --dates must be at least 1, and --seed at least 0.")
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise BioError(f"{folder} is not empty: choose a new folder.")
+    ages = np.linspace(1, 0.3, dates)[::-1]
+    visits = [
+        _Visit(plot, date(2020, 1, 1) + timedelta(int(step * max(1, 120 / dates))), age, seed)
+        for step, age in enumerate(ages)
+        for plot in range(plots)
+    ]
+    command = f"bio simulate {kind} --plots {plots} --dates {dates} --seed {seed}"
+    write_text(folder / MARKER, f"These data are simulated, not measured: {command}\n")
+    write(folder, visits)
+    log.info("Wrote %d simulated scans of %d plots to %s", len(visits), plots, folder)
+    return folder
+
+
+def _write_cotton(length: float, spacing: float, folder: Path, visits: list[_Visit]) -> None:
+    from lightning_bio.io.las import write_las
+
+    # MMCBE's scanner looks from the side, which hides much of the canopy.
+    scanner = Scanner(spacing, tilts=(-50, 0, 50), noise=0.008, margin=0.25)
+
+    def scan(visit: _Visit) -> dict[str, object]:
+        stand = grow_cotton(visit.plants_seed, visit.age, length)
+        cloud = scanner.scan(stand, visit.rng)
+        plot = f"P{visit.plot + 1:03}"
+        name = f"{plot}_{visit.day}"
+        position = np.array([750_000, 6_655_000 + 3 * visit.plot, 0])
+        write_las(folder / f"clouds/{name}.laz", replace(cloud, xyz=cloud.xyz + position))
+        labels = {"plot": plot, "date": visit.day, "biomass": round(stand.biomass, 2)}
+        return {"id": name, "path": f"clouds/{name}.laz", **labels, "simulated": "yes"}
+
+    (folder / "clouds").mkdir()
+    with ThreadPoolExecutor() as pool:
+        write_table(folder / "plots.csv", pd.DataFrame(pool.map(scan, visits)))
+
+
+def _write_wheat(folder: Path, visits: list[_Visit]) -> None:
+    from lightning_bio.io.pcd import write_pcd
+
+    scanner = Scanner(0.007, tilts=(-12, 12), noise=0.003, full_scale=8)
+
+    def scan(visit: _Visit) -> str:
+        stand = grow_wheat(visit.plants_seed, visit.age)
+        cloud = scanner.scan(stand, visit.rng)
+        run, range_ = visit.plot // 12 + 1, visit.plot % 12 + 1
+        day = f"{visit.day:%Y%m%d}"
+        name = f"{day}/Tony e-w_{day}_{run:03}/{run}-{range_}-1-b.pcd"
+        path = folder / "Yanco_TC_2019_HI-pcd" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        along_y = cloud.xyz[:, [1, 0, 2]] + np.array([0, 6.0 * range_, 0])
+        write_pcd(path, replace(cloud, xyz=1000 * along_y))
+        return f"/{name} {stand.biomass:.6f} {range_} {run} {3 + (visit.age > 0.6)} \n"
+
+    with ThreadPoolExecutor() as pool:
+        lines = list(zip(visits, pool.map(scan, visits), strict=True))
+    for name, held_out in (("train_list.txt", False), ("test_list.txt", True)):
+        listed = [line for visit, line in lines if (visit.plot % 3 == 2) == held_out]
+        write_text(folder / name, "".join(listed))
+
+
+_TRIALS: dict[Kind, tuple[Callable[[Path, list[_Visit]], None], int, int]] = {
+    "cotton": (partial(_write_cotton, 13.0, 0.025), 24, 9),
+    "wheat": (_write_wheat, 78, 2),
+    "demo": (partial(_write_cotton, 2.0, 0.04), 80, 3),
+}
