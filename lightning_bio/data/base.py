@@ -1,0 +1,269 @@
+"""What every labelled dataset shares: its table of plots, its split and its loaders."""
+
+import hashlib
+import inspect
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+import numpy as np
+import pandas as pd
+import torch
+from lightning.pytorch import LightningDataModule
+from torch.utils.data import DataLoader, Dataset
+
+from lightning_bio.data.batches import Batch, Movable, Shuffle
+from lightning_bio.data.plots import Plots, id_problems, join
+from lightning_bio.errors import BioError, listing, raise_problems
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.table import Table, read_table
+from lightning_bio.simulation.trials import MARKER
+from lightning_bio.stats.splits import Indices, Split, hold_out
+
+log = logging.getLogger(__name__)
+
+IDS = ("id", "FileTitle", "plot_id", "plot")
+
+
+@dataclass(kw_only=True, eq=False)
+class PlotDataModule(LightningDataModule, ABC):
+    """Plots with one measured value each.
+
+    Args:
+        path: The plots: see docs/data.md for what each dataset takes.
+        labels: A second table with the measurements, joined to the plots by id.
+        target: The column to predict.
+        id: The column of unique ids. By default `id`, or else the file names.
+        group: Plots that share this column's value are never split between training and
+            scoring. By default the first of `group`, `plot` and `plot_id` that exists.
+        strata: The column to break the scores down by. By default `date` or `stratum`.
+        val_fraction: Share of the training plots kept for choosing the checkpoint and
+            calibrating the intervals, unless a `split` column names them.
+        test_fraction: Share of the plots held out for scoring, unless a `split` column names them.
+        split_seed: Seed of the split, apart from the model's so that runs share their plots.
+        batch_size: Plots per step on each device.
+        num_workers: Processes that assemble batches. Cached plots seldom need any.
+    """
+
+    path: str | Path | None = None
+    labels: str | Path | None = None
+    target: str = "biomass"
+    id: str | None = None
+    group: str | None = None
+    strata: str | None = None
+    val_fraction: float = 0.15
+    test_fraction: float = 0.2
+    split_seed: int = 0
+    batch_size: int = 4
+    num_workers: int = 0
+
+    how_to_get: ClassVar[str] = "no data given: set --data.path."
+    baseline_name: ClassVar[str] = "height and volume regression"
+    drops_unlabelled: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # `--help` reads one docstring, so each class also documents the arguments it inherits.
+        own, _, added = inspect.cleandoc(cls.__doc__ or "").partition("\n\nArgs:")
+        inherited = inspect.cleandoc(cls.__mro__[1].__doc__ or "").partition("\n\nArgs:")[2]
+        cls.__doc__ = f"{own}\n\nArgs:{inherited}{added}"
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        if not (0 <= self.val_fraction < 1 and 0 <= self.test_fraction < 1):
+            raise BioError(
+                "--data.val_fraction and --data.test_fraction must be from 0 to under 1."
+            )
+        if self.batch_size < 1 or self.split_seed < 0:
+            raise BioError(
+                "--data.batch_size must be at least 1, and --data.split_seed at least 0."
+            )
+        self.plots: Plots
+        self.notes: list[str] = []  # all that was left out or assumed, for the report
+        self.fingerprints: list[str] = []  # of each plot's input, whatever the plot is called
+        self.descriptors: Floats  # (plots, D) numbers that sum up each plot
+        self._loaded: tuple[object, bool] | None = None
+        self._split: Split | None = None
+
+    @abstractmethod
+    def read_table(self, path: Path, labelled: bool) -> Table:
+        """One row per plot."""
+
+    @abstractmethod
+    def read_inputs(self, needs: Any) -> list[str]:
+        """Set `fingerprints` and `descriptors`, and get ready for `inputs`. Returns problems."""
+
+    @abstractmethod
+    def inputs(self, plots: Sequence[int]) -> Movable:
+        """The model's input for these plots."""
+
+    @abstractmethod
+    def baseline_features(self) -> Floats:
+        """(plots, K) predictors of the report's baseline."""
+
+    def source(self) -> Path:
+        if self.path is None:
+            raise BioError(self.how_to_get)
+        return Path(self.path).expanduser()
+
+    def load(self, needs: object, labelled: bool = True) -> None:
+        """Read and check everything for a model with these needs. One error names all problems."""
+        if self._loaded in ((needs, labelled), (needs, True)):
+            return
+        self.notes, self._loaded, self._split = [], None, None
+        self.plots, problems = self._read_plots(labelled)
+        raise_problems(problems + self.read_inputs(needs))
+        self._loaded = (needs, labelled)
+        if self.simulated:
+            self.note("These data are simulated.")
+
+    @property
+    def split(self) -> Split:
+        self._split = self._split or self.make_split()
+        return self._split
+
+    @contextmanager
+    def using(self, split: Split) -> Iterator[None]:
+        """Serve another split for a while, such as one fold's."""
+        before, self._split = self._split, split
+        try:
+            yield
+        finally:
+            self._split = before
+
+    def make_split(self, test: Indices | None = None) -> Split:
+        """Divide the plots as the `split` column says, or by group. `test` overrules both."""
+        rest, parts, groups = np.arange(len(self.plots)), self.plots.parts, self.groups
+        val = rest[:0]
+        if test is None and parts is not None:
+            val, test = np.flatnonzero(parts == "val"), np.flatnonzero(parts == "test")
+            test = test if len(test) else None
+        rest = np.setdiff1d(rest, val)
+        if test is None:
+            _, test = hold_out(rest, groups, self.test_fraction, self.split_seed)
+        rest = np.setdiff1d(rest, test)
+        if not len(val):
+            rest, val = hold_out(rest, groups, self.val_fraction, self.split_seed + 1)
+        if len(rest) < 2:
+            raise BioError(f"{self.source()}: the split leaves {len(rest)} plots to train on.")
+        return Split(rest, val, test)
+
+    @property
+    def groups(self) -> np.typing.NDArray[Any]:
+        """The plots' groups, merged wherever two rows hold the very same input."""
+        groups = self.plots.groups.copy()
+        first: dict[str, int] = {}
+        for plot, fingerprint in enumerate(self.fingerprints):
+            if (twin := first.setdefault(fingerprint, plot)) != plot:
+                groups[groups == groups[plot]] = groups[twin]
+        return groups
+
+    @property
+    def simulated(self) -> bool:
+        column = self.plots.table.find("simulated")
+        marked = column and {"yes", "true"} & {c.lower() for c in self.plots.table.text(column)}
+        source = self.source().resolve()
+        return bool(marked) or any((f / MARKER).is_file() for f in [source, *source.parents][:5])
+
+    def digest(self, *more: Indices) -> str:
+        """Changes when any plot's id, input, label, group or part does."""
+        plots = self.plots
+        parts = None if plots.parts is None else plots.parts.tolist()
+        facts = (plots.ids.tolist(), plots.targets.tolist(), plots.groups.tolist(), parts)
+        return hashlib.sha256(
+            repr((*facts, self.fingerprints, [m.tolist() for m in more])).encode()
+        ).hexdigest()[:16]
+
+    def other_columns(self) -> pd.DataFrame:
+        """The table's columns that predictions carry along."""
+        plots = self.plots
+        return plots.table.cells.drop(
+            columns=[*filter(None, [plots.id_column, plots.target_column])]
+        )
+
+    def input_files(self) -> list[Path]:
+        return [self.plots.table.path, *([Path(self.labels)] if self.labels else [])]
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+        log.warning(message)
+
+    def setup(self, stage: str) -> None:
+        model = self.trainer.lightning_module if self.trainer else None
+        self.load(getattr(model, "needs", None), labelled=stage != "predict")
+
+    def train_dataloader(self) -> DataLoader[int]:
+        return self.loader(self.split.train, shuffle=True)
+
+    def val_dataloader(self) -> DataLoader[int]:
+        return self.loader(self.split.val)
+
+    def test_dataloader(self) -> DataLoader[int]:
+        return self.loader(self.split.test)
+
+    def predict_dataloader(self) -> DataLoader[int]:
+        return self.loader(np.arange(len(self.plots)))
+
+    def loader(self, plots: Indices, shuffle: bool = False) -> DataLoader[int]:
+        return DataLoader(
+            cast(Dataset[int], plots.tolist()),
+            batch_size=self.batch_size,
+            sampler=Shuffle(len(plots), seed=torch.initial_seed()) if shuffle else None,
+            collate_fn=self.batch,
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,
+        )
+
+    def batch(self, plots: Sequence[int]) -> Batch[Any]:
+        rows = list(plots)
+        descriptors, targets = map(torch.tensor, (self.descriptors[rows], self.plots.targets[rows]))
+        return Batch(torch.tensor(rows), self.inputs(rows), descriptors, targets)
+
+    def _read_plots(self, labelled: bool) -> tuple[Plots, list[str]]:
+        table = self.read_table(self.source(), labelled)
+
+        def column(name: str | None, option: str, *usual: str) -> str | None:
+            """A named column must exist, except in prediction, where training named it."""
+            return table.require(name, option) if name and labelled else table.find(name, *usual)
+
+        id_column = table.find(self.id, *IDS) or table.require(self.id or "id", "--data.id")
+        problems: list[str] = []
+        if self.labels is None:
+            column(self.id, "--data.id")
+        else:
+            table, problems = self._join_labels(table, id_column, labelled)
+        plots = Plots(
+            table,
+            id_column,
+            column(self.target, "--data.target"),
+            column(self.group, "--data.group", "group", "plot", "plot_id"),
+            column(self.strata, "--data.strata", "date", "stratum"),
+        )
+        problems += plots.id_problems()
+        if labelled:
+            problems += plots.label_problems(allow_missing=self.drops_unlabelled)
+            unlabelled = np.isnan(plots.targets)
+            if self.drops_unlabelled and unlabelled.any() and not problems:
+                self.note(
+                    f"Left out, as {self.target} is missing: {listing(plots.ids[unlabelled])}."
+                )
+                plots = plots.select(~unlabelled)
+            problems += plots.split_problems()
+        return plots, problems
+
+    def _join_labels(self, table: Table, key: str, labelled: bool) -> tuple[Table, list[str]]:
+        labels = read_table(Path(str(self.labels)).expanduser())
+        label_key = labels.find(self.id, key, *IDS) or labels.require(self.id or "id", "--data.id")
+        joined, unmatched = join(table, key, labels, label_key)
+        problems = id_problems(labels, label_key)
+        if unmatched and labelled:
+            message = f"{labels.path}: no plot in {table.path} has the id "
+            if self.drops_unlabelled and len(unmatched) < len(labels):
+                self.note(f"{message}{listing(unmatched)}.")
+            else:
+                example = f"Its ids look like '{table.text(key)[0]}'."
+                problems.append(f"{message}{', '.join(unmatched)}. {example}")
+        return joined, problems

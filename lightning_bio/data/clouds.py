@@ -1,0 +1,108 @@
+"""One point cloud per plot."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.cache import CachedPlot, CloudNeeds, cached_plot
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.clouds import Units
+from lightning_bio.io.manifest import cloud_paths, read_manifest
+from lightning_bio.io.table import Table
+from lightning_bio.nn.points import Points
+
+_SENSOR_COUNTS = ("intensity", "red", "green", "blue", "nir")
+_ANOTHER_BIT_DEPTH = 10  # 12 bits against 8 is a factor of 16
+
+
+@dataclass(kw_only=True, eq=False)
+class CloudDataModule(PlotDataModule):
+    """Clouds listed in a manifest, lying in a folder, or a single one.
+
+    Args:
+        units: The unit of clouds that do not state their own in a CRS.
+        normalise: Subtract the ground first, for clouds whose z is an elevation.
+    """
+
+    units: Units = "m"
+    normalise: bool = False
+
+    how_to_get = (
+        "no data given: set --data.path to a manifest (a table with a `path` column and the "
+        "measurements), or to a folder of clouds with the measurements in --data.labels."
+    )
+
+    def read_table(self, path: Path, labelled: bool) -> Table:
+        table = read_manifest(path, self.id)
+        if labelled and table.path.is_dir() and self.labels is None:
+            raise BioError(
+                f"{path} holds clouds but no measurements: set --data.labels to a table with the "
+                f"file names (such as '{table.text('id')[0]}') in a column `id`."
+            )
+        return table
+
+    def read_inputs(self, needs: CloudNeeds | None) -> list[str]:
+        if not isinstance(needs, CloudNeeds):
+            raise BioError(
+                f"{type(self).__name__} serves point clouds to a model with a voxel grid. Attach "
+                "it to a trainer with such a model, or call `load(model.needs)`."
+            )
+
+        def attempt(path: Path) -> CachedPlot | BioError:
+            try:
+                return cached_plot(path, needs, self.units, self.normalise)
+            except BioError as error:
+                return error
+
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            results = list(pool.map(attempt, cloud_paths(self.plots.table)))
+        self.clouds = [result for result in results if isinstance(result, CachedPlot)]
+        if len(self.clouds) < len(results):
+            failed = ((i, r) for i, r in enumerate(results) if isinstance(r, BioError))
+            listed = self.plots.table.path.is_file()
+            return [f"{self.plots.place(i)}: " * listed + str(error) for i, error in failed]
+        self.fingerprints = [cloud.fingerprint for cloud in self.clouds]
+        self.descriptors = np.array([[*cloud.canopy, *cloud.means] for cloud in self.clouds])
+        self._note_unused_points(needs)
+        return self.bit_depth_problems(needs, np.median([c.peaks for c in self.clouds], axis=0))
+
+    def inputs(self, plots: Sequence[int]) -> Points:
+        return Points.join([self.clouds[plot].load() for plot in plots])
+
+    def input_files(self) -> list[Path]:
+        return [*super().input_files(), *cloud_paths(self.plots.table)]
+
+    def baseline_features(self) -> Floats:
+        return self.descriptors[:, :2]
+
+    def bit_depth_problems(self, needs: CloudNeeds, usual: Floats) -> list[str]:
+        """Name the plots whose intensity or colour is on another scale than `usual` peaks."""
+        return [
+            f"{self.plots.place(plot)}: its {name} reaches {peak:g} where the training plots' "
+            f"reaches {typical:g}. Rescale it to the same bit depth, or train without it "
+            "(--model.channels)."
+            for plot, cloud in enumerate(self.clouds)
+            for name, peak, typical in zip(needs.channels, cloud.peaks, usual, strict=True)
+            if name in _SENSOR_COUNTS
+            and max(peak, typical) > _ANOTHER_BIT_DEPTH * min(peak, typical)
+        ]
+
+    def _note_unused_points(self, needs: CloudNeeds) -> None:
+        points = np.array([cloud.points + cloud.noise for cloud in self.clouds])
+        for counts, what in (
+            ([cloud.noise for cloud in self.clouds], "withheld, noise or not finite"),
+            ([cloud.outside for cloud in self.clouds], f"outside the {needs.grid}"),
+        ):
+            if any(counts):
+                worst = int(np.argmax(counts / points))
+                percent = 100 * counts[worst] / points[worst]
+                self.note(
+                    f"Left out {sum(counts):,} of {points.sum():,} points that are {what}; "
+                    f"at most {percent:.2g}%, in {self.plots.ids[worst]}."
+                )

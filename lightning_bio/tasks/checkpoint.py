@@ -1,0 +1,93 @@
+"""Opening checkpoints without running anything that they contain."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import torch
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.io.files import reading
+from lightning_bio.tasks.regression import FORMAT, RegressionTask
+
+T = TypeVar("T")
+
+_PACKAGES = ("lightning_bio.tasks", "lightning_bio.data")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    contents: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        path = Path(path).expanduser()
+        if path.is_dir():
+            path = path / "checkpoints/best.ckpt"
+        with reading(path):
+            try:
+                contents = torch.load(path, map_location="cpu", weights_only=True)
+                version = contents["lightning_bio"]["format"]
+            except Exception as error:  # torch's own message advises loading it unsafely
+                raise BioError("not a lightning_bio checkpoint, or a damaged one.") from error
+            if version > FORMAT:
+                raise BioError(f"it has format {version}, but this reads {FORMAT}: upgrade.")
+        return cls(path, contents)
+
+    def config(self) -> dict[str, Any]:
+        """The `model` and `data` sections, less any whose class is not this package's."""
+        stored = self.contents["lightning_bio"]
+        sections: dict[str, tuple[Any, type[Any]]] = {
+            "model": (stored["model"], RegressionTask),
+            "data": (stored["data"], PlotDataModule),
+        }
+        return {
+            name: {"class_path": section["class_path"], "init_args": section["init_args"]}
+            for name, (section, base) in sections.items()
+            if _own_class(section["class_path"], base)
+        }
+
+    def model(self, **adjusted: Any) -> RegressionTask:
+        model = self._build("model", RegressionTask, adjusted)  # type: ignore[type-abstract]
+        self.restore(model)
+        return model
+
+    def data(self, **changed: Any) -> PlotDataModule:
+        """The training DataModule, with other arguments such as `path`."""
+        changed = {"labels": None} | changed if "path" in changed else changed
+        return self._build("data", PlotDataModule, changed)  # type: ignore[type-abstract]
+
+    def restore(self, model: RegressionTask) -> None:
+        """Load the weights, unless the model has other settings than they were trained with."""
+        stored, given = self.contents["lightning_bio"]["model"], model.describe()
+        if stored["class_path"] != given["class_path"]:
+            raise BioError(
+                f"{self.path} holds a {stored['class_path']}, not a {given['class_path']}."
+            )
+        conflicts = [
+            f"--model.{name} is {given['init_args'].get(name)}, but it was trained with {value}"
+            for name, value in stored["init_args"].items()
+            if name not in model.adjustable and given["init_args"].get(name) != value
+        ]
+        if conflicts:
+            raise BioError(f"{self.path}: {'; '.join(conflicts)}. Drop the option, or train anew.")
+        model.load_state_dict(self.contents["state_dict"])
+
+    def _build(self, name: str, base: type[T], changed: dict[str, Any]) -> T:
+        section = self.contents["lightning_bio"][name]
+        kind = _own_class(section["class_path"], base)
+        if kind is None:
+            raise BioError(
+                f"{self.path} names {section['class_path']}, which is not in lightning_bio and "
+                "is not imported on a checkpoint's word. If you trust it, name it in a --config."
+            )
+        return kind(**section["init_args"] | changed)
+
+
+def _own_class(path: str, base: type[T]) -> type[T] | None:
+    package, _, name = path.rpartition(".")
+    kind = getattr(import_module(package), name, None) if package in _PACKAGES else None
+    return kind if isinstance(kind, type) and issubclass(kind, base) else None

@@ -1,0 +1,171 @@
+"""What every biomass model shares: scores, intervals, and a checkpoint that stands alone."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from lightning_bio import __version__
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.batches import Batch
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.stats.domain import Domain
+from lightning_bio.stats.intervals import Interval
+from lightning_bio.stats.linear import Linear
+from lightning_bio.tasks.scores import SCORES, PlotPredictions, score
+from lightning_bio.tasks.state import class_path, describe_data, pack, unpack
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model remembers of the plots that it learnt from."""
+
+    target: str
+    non_negative: bool
+    simulated: bool
+    domain: Domain
+    baseline: Linear
+    train_plots: list[str]  # fingerprints
+    val_plots: list[str]
+    interval: Interval = field(default_factory=Interval)
+
+    @classmethod
+    def on(cls, data: PlotDataModule) -> Self:
+        train, val, seen = data.split.train, data.split.val, data.split.seen
+        targets = data.plots.targets[train]
+        if np.ptp(targets) == 0:
+            raise BioError(f"{data.target} is {targets[0]:g} in every training plot.")
+        return cls(
+            data.target,
+            bool(targets.min() >= 0),
+            data.simulated,
+            Domain.of(data.descriptors[train]),
+            Linear.least_squares(data.baseline_features()[seen], data.plots.targets[seen]),
+            [data.fingerprints[plot] for plot in train],
+            [data.fingerprints[plot] for plot in val],
+        )
+
+    def bounded(self, predicted: Floats) -> Floats:
+        return np.maximum(predicted, 0) if self.non_negative else predicted
+
+
+class RegressionTask(LightningModule, ABC):
+    """A model that predicts one measured value per plot."""
+
+    # Arguments that the weights do not depend on, which may differ from a checkpoint's.
+    adjustable: ClassVar[tuple[str, ...]] = ()
+
+    # The dataclass in which `self.fitted` holds whatever the model learns besides weights.
+    fitted_type: ClassVar[type]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fitted: Any = None
+        self._training: Training | None = None
+        self._collected = PlotPredictions()
+
+    @property
+    @abstractmethod
+    def needs(self) -> object:
+        """What the model asks of a DataModule."""
+
+    @abstractmethod
+    def estimate(self, batch: Batch[Any]) -> Tensor:
+        """(B,) predictions in the target's units, in float64 on the CPU."""
+
+    @property
+    def is_trained(self) -> bool:
+        return self._training is not None
+
+    @property
+    def trained_on(self) -> Training:
+        if self._training is None:
+            raise BioError("this model has not been trained: fit it, or load a checkpoint.")
+        return self._training
+
+    def prepare(self, data: Any) -> None:
+        """Learn from the training plots what precedes the first step, such as scaling."""
+        self._training = Training.on(data)
+
+    def check(self, data: Any) -> None:
+        """Refuse loaded data that the trained model would misread."""
+
+    @abstractmethod
+    def summary(self, device: torch.device) -> str:
+        """One line for the terminal and the report."""
+
+    def explanation(self) -> str:
+        """The fitted model as text for the report, if it can be put that way."""
+        return ""
+
+    def describe(self) -> dict[str, Any]:
+        """The model as a config section."""
+        return {"class_path": class_path(self), "init_args": pack(dict(self.hparams))}
+
+    def fresh(self) -> Self:
+        """An untrained model with the same settings."""
+        return type(self)(**self.hparams)
+
+    def calibrate(self, predicted: Floats, measured: Floats) -> None:
+        """Set the intervals from plots that the model did not train on."""
+        interval = Interval.calibrate(predicted, measured, self.trained_on.non_negative)
+        self._training = replace(self.trained_on, interval=interval)
+
+    @property
+    def data(self) -> PlotDataModule:
+        return self.trainer.datamodule  # type: ignore[attr-defined, no-any-return]
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and not self.is_trained:
+            self.prepare(self.data)
+
+    def predict_step(self, batch: Batch[Any]) -> tuple[Tensor, Tensor]:
+        """The plots' positions and predictions. Full precision makes them the same everywhere."""
+        with torch.autocast(self.device.type, enabled=False):
+            predicted = self.estimate(batch)
+        return batch.index, predicted.clamp(min=0) if self.trained_on.non_negative else predicted
+
+    def validation_step(self, batch: Batch[Any]) -> None:
+        self._collected.update(*self.predict_step(batch))
+
+    def test_step(self, batch: Batch[Any]) -> None:
+        self.validation_step(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        predicted, measured = self._log_scores("val")
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self.calibrate(predicted, measured)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def _log_scores(self, stage: str) -> tuple[Floats, Floats]:
+        index, predicted = (np.atleast_1d(values.numpy()) for values in self._collected.compute())
+        self._collected.reset()
+        predicted, measured = predicted.astype(float), self.data.plots.targets[index]
+        scores = score(predicted, measured)
+        self.log_dict({f"{stage}/{name}": scores[name] for name in SCORES}, sync_dist=True)
+        return predicted, measured
+
+    def get_extra_state(self) -> Any:
+        return pack({"training": self._training, "fitted": self.fitted})
+
+    def set_extra_state(self, state: Any) -> None:
+        self._training = unpack(Training, state["training"])
+        self.fitted = unpack(self.fitted_type, state["fitted"])
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["hyper_parameters"] = pack(checkpoint.get("hyper_parameters", {}))
+        checkpoint["lightning_bio"] = {
+            "format": FORMAT,
+            "version": __version__,
+            "model": self.describe(),
+            "data": describe_data(self.data),
+        }
