@@ -1,0 +1,3 @@
+from lightning_bio.cli.main import main
+
+main()

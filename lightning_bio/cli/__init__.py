@@ -1,0 +1,1 @@
+"""Argument parsing. The work is done in `lightning_bio.workflows`."""

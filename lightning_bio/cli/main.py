@@ -1,0 +1,52 @@
+"""The `bio` command. Each subcommand imports only what it needs, so that help is instant."""
+
+import argparse
+import gc
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from lightning_bio import __version__
+from lightning_bio.errors import BioError
+
+COMMANDS = {
+    "fit": ("models", "Train, then score the best checkpoint on the held-out plots"),
+    "validate": ("models", "Score a checkpoint on its validation plots"),
+    "test": ("models", "Score a checkpoint on plots that it has not seen"),
+    "predict": ("models", "Predict for a table, a manifest, a folder or one cloud"),
+    "crossval": ("models", "Repeated, grouped cross-validation"),
+    "simulate": ("tools", "Write a simulated dataset with known biomass"),
+}
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="bio",
+        usage="bio COMMAND [OPTIONS]",
+        description="Estimate biomass from point clouds and LiDAR metrics.\n\ncommands:\n"
+        + "\n".join(f"  {name:10}{job}" for name, (_, job) in COMMANDS.items()),
+        epilog="Try `bio fit --config demo.yaml`, or `bio COMMAND --help`.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    args = list(sys.argv[1:] if args is None else args)
+    command = parser.parse_args(args[:1] or ["--help"]).command
+    module, job = COMMANDS[command]
+    log, handler = logging.getLogger("lightning_bio"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        gc.disable()  # importing torch and Lightning makes a million objects and no garbage
+        run = import_module(f"lightning_bio.cli.{module}").run
+        gc.freeze()
+        gc.enable()
+        run(command, job, args[1:])
+    except (BioError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,126 @@
+"""The commands that run a model, on Lightning CLI."""
+
+import argparse
+import json
+from typing import Any
+
+import yaml
+from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from lightning_bio.cli.configs import resolve_config
+from lightning_bio.data import PlotDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.tasks import Checkpoint, RegressionTask
+from lightning_bio.training.report import scores_text
+from lightning_bio.training.settings import Settings, WandbOptions
+from lightning_bio.training.trainer import DEFAULTS, quiet_lightning
+from lightning_bio.workflows.crossval import crossval
+from lightning_bio.workflows.evaluate import evaluate
+from lightning_bio.workflows.fit import fit
+from lightning_bio.workflows.predict import predict
+
+_NEED_A_CHECKPOINT = ("validate", "test", "predict")
+
+
+def run(command: str, job: str, args: list[str]) -> None:
+    with quiet_lightning():
+        cli = ModelCLI(command, job, args)
+    model, data, settings, config = cli.model, cli.data, cli.settings, cli.config
+    if command == "predict":
+        predict(model, data, config.out, settings)
+        return
+    if command == "fit":
+        done = fit(model, data, settings, config.run_dir, config.ckpt_path)
+    elif command == "crossval":
+        folds = (config.folds, config.n_folds, config.repeats)
+        done = crossval(model, data, settings, config.run_dir, *folds)
+    else:
+        stage = "val" if command == "validate" else "test"
+        done = evaluate(model, data, stage, settings, config.run_dir, config.ckpt_path)  # type: ignore[arg-type]
+    if done.finished:
+        print(f"\n{scores_text(done.scores)}\n\nReport: {done.report}")
+
+
+class ModelCLI(LightningCLI):
+    """Parses one command into a model, its data and the run's settings."""
+
+    def __init__(self, command: str, job: str, args: list[str]) -> None:
+        self.command, self.args = command, args
+        super().__init__(
+            RegressionTask,
+            PlotDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            trainer_defaults=DEFAULTS,
+            seed_everything_default=0,
+            parser_kwargs={"prog": f"bio {command}", "description": job, "exit_on_error": False},
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        def option(name: str, help_: str, kind: Any = str | None, default: Any = None) -> None:
+            parser.add_argument(name, type=kind, default=default, help=help_)
+
+        parser.add_argument("--wandb", type=WandbOptions, default=WandbOptions())
+        if self.command == "crossval":
+            option("--folds", "A table of id, repeat and fold, instead of drawing the folds.")
+            option("--n_folds", "Folds to draw.", int, 5)
+            option("--repeats", "Times to draw them.", int, 1)
+        else:
+            option("--ckpt_path", "A checkpoint, or a run directory for its best one.")
+        if self.command == "predict":
+            parser.add_argument("--out", type=str, required=True, help="The CSV file to write.")
+        else:
+            option(
+                "--run_dir", "By default a new directory under runs/. An unfinished run continues."
+            )
+
+    def parse_arguments(self, parser: LightningArgumentParser, _: Any) -> None:
+        """Settings apply in this order: the checkpoint's, each config's, then the options."""
+        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        early.add_argument("-c", "--config", action="append", default=[], type=resolve_config)
+        early.add_argument("--ckpt_path")
+        try:
+            first, options = early.parse_known_args(self.args)
+            stored = Checkpoint.read(first.ckpt_path).config() if first.ckpt_path else {}
+            options += [f"--ckpt_path={first.ckpt_path}"] if first.ckpt_path else []
+            configs = [json.dumps(stored), *first.config] if stored else first.config
+            self._check_given(configs, options)
+            self.config = parser.parse_args([*(f"--config={c}" for c in configs), *options])
+        except argparse.ArgumentError as error:
+            raise BioError(f"{error}\nSee bio {self.command} --help.") from error
+        if self.command in _NEED_A_CHECKPOINT and not self.config.ckpt_path:
+            raise BioError(f"bio {self.command} needs a trained model: set --ckpt_path.")
+        if "data" in stored:
+            _forget_labels(self.config.data.init_args, stored["data"]["init_args"])
+
+    def instantiate_classes(self) -> None:
+        """Each workflow builds its own trainers, so theirs stays a dictionary."""
+        dumped = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        built = self.parser.instantiate(Namespace(model=self.config.model, data=self.config.data))
+        self.model, self.data = built.model, built.data
+        seed = int(self.config.seed_everything)
+        self.settings = Settings(dumped["trainer"], seed, WandbOptions(**dumped["wandb"]))
+        if self.command in _NEED_A_CHECKPOINT:
+            Checkpoint.read(self.config.ckpt_path).restore(self.model)
+
+    def _check_given(self, configs: list[str], options: list[str]) -> None:
+        asks = any(
+            o == "-h" or "help" in o or o.startswith(("--model", "--print")) for o in options
+        )
+        if not configs and not asks:
+            need = (
+                "--ckpt_path"
+                if self.command in _NEED_A_CHECKPOINT
+                else "--config, such as demo.yaml"
+            )
+            raise BioError(f"bio {self.command} needs a model: set {need}.")
+
+
+def _forget_labels(given: Namespace, stored: dict[str, Any]) -> None:
+    """The training plots' second table does not describe other plots."""
+    if given.path != stored["path"] and given.labels == stored["labels"]:
+        given.labels = None

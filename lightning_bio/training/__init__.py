@@ -1,0 +1,1 @@
+"""What surrounds a Trainer: the run directory, loggers, callbacks and results."""

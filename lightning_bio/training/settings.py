@@ -1,0 +1,50 @@
+"""How a run is carried out, apart from its model and its data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.tasks.state import class_path, describe_data, pack
+
+
+@dataclass(frozen=True)
+class WandbOptions:
+    """Weights & Biases.
+
+    Args:
+        mode: `auto` is online when logged in and otherwise offline. WANDB_MODE is respected.
+        project: By default WANDB_PROJECT, or else `lightning_bio`.
+        entity: The team that owns the project.
+    """
+
+    mode: Literal["auto", "offline", "disabled"] = "auto"
+    project: str | None = None
+    entity: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    trainer: dict[str, Any] = field(default_factory=dict)  # arguments of Lightning's Trainer
+    seed: int = 0
+    wandb: WandbOptions = field(default_factory=WandbOptions)
+
+    def config(self, model: RegressionTask, data: PlotDataModule) -> dict[str, Any]:
+        """A config that repeats this run."""
+        return {
+            "seed_everything": self.seed,
+            "model": model.describe(),
+            "data": describe_data(data),
+            "trainer": _recorded(pack(self.trainer)),
+            "wandb": pack(self.wandb),
+        }
+
+
+def _recorded(value: Any) -> Any:
+    """Of an object passed from Python, such as a callback, only the class can be recorded."""
+    if isinstance(value, dict):
+        return {key: _recorded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_recorded(item) for item in value]
+    plain = value is None or isinstance(value, str | int | float)
+    return value if plain else {"class_path": class_path(value)}

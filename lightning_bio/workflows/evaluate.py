@@ -1,0 +1,57 @@
+"""Score a trained model."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.stats.splits import Indices
+from lightning_bio.tasks.regression import RegressionTask, Training
+from lightning_bio.training.run import Run
+from lightning_bio.training.settings import Settings
+from lightning_bio.workflows.session import open_session
+
+Stage = Literal["val", "test"]
+
+
+def evaluate(
+    model: RegressionTask,
+    data: PlotDataModule,
+    stage: Stage = "test",
+    settings: Settings | None = None,
+    run_dir: str | Path | None = None,
+    ckpt_path: str | Path | None = None,
+) -> Run:
+    """Score on the model's validation plots, or on the plots that it has never seen.
+
+    `ckpt_path` only records in the run's config where the model came from.
+    """
+    command = {"val": "validate", "test": "test"}[stage]
+    run = Run.at(run_dir, command)
+    data.load(model.needs)
+    model.check(data)
+    plots, scored_on = _choose_plots(model.trained_on, data, stage)
+    source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
+    with open_session(command, model, data, settings or Settings(), run, **source) as session:
+        if not run.finished:
+            session.finish(session.estimate(plots), f"{len(plots)} {scored_on}", stage)
+    return run
+
+
+def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[Indices, str]:
+    """Plots are recognised by their content, so no edit of the table lets a seen one through."""
+    validated = np.isin(data.fingerprints, known.val_plots)
+    if stage == "val" and validated.any():
+        return np.flatnonzero(validated), "validation plots"
+    seen = np.isin(
+        data.groups, data.groups[validated | np.isin(data.fingerprints, known.train_plots)]
+    )
+    parts = data.plots.parts
+    wanted = parts == stage if parts is not None and stage in parts else np.ones_like(seen)
+    if not (wanted & ~seen).any():
+        raise BioError(f"{data.source()}: the model was trained on all of these plots' groups.")
+    if repeated := (wanted & seen).sum():
+        data.note(f"Not scored: {repeated} plots of groups that the model has seen in training.")
+    return np.flatnonzero(wanted & ~seen), "held-out plots"

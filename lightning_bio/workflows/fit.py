@@ -1,0 +1,53 @@
+"""Train a model and score it on held-out plots."""
+
+import logging
+from pathlib import Path
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.run import Run
+from lightning_bio.training.settings import Settings
+from lightning_bio.training.trainer import train
+from lightning_bio.workflows.session import open_session
+
+log = logging.getLogger(__name__)
+
+
+def fit(
+    model: RegressionTask,
+    data: PlotDataModule,
+    settings: Settings | None = None,
+    run_dir: str | Path | None = None,
+    ckpt_path: str | Path | None = None,
+) -> Run:
+    """Train, then score the best checkpoint on the held-out plots. The model keeps those weights.
+
+    The same call with the same `run_dir` continues an unfinished run. `ckpt_path` continues
+    another run's training, on the same plots.
+    """
+    settings, run = settings or Settings(), Run.at(run_dir, "fit")
+    data.load(model.needs)
+    split, start = data.split, None
+    if ckpt_path is None:
+        model.prepare(data)
+    else:
+        checkpoint = Checkpoint.read(ckpt_path)
+        checkpoint.restore(model)
+        start = checkpoint.path
+        if set(model.trained_on.train_plots) != {data.fingerprints[plot] for plot in split.train}:
+            raise BioError(f"{start} was trained on other plots, so it cannot be continued here.")
+    with open_session("fit", model, data, settings, run) as session:
+        if run.finished:
+            Checkpoint.read(run.best).restore(model)
+            return run
+        log.info(
+            "%d plots to train on, %d for validation and %d held out, split by %s",
+            *map(len, (split.train, split.val, split.test)),
+            data.plots.group_column or "row",
+        )
+        train(session.trainer, model, data, run, settings.seed, [session.tracker], start)
+        scored_on = f"{len(split.test)} held-out plots"
+        session.finish(session.estimate(split.test), scored_on, histories=[run.history])
+    return run

@@ -1,0 +1,44 @@
+"""Predict for new plots."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.errors import listing
+from lightning_bio.io.files import check_output
+from lightning_bio.io.table import write_table
+from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.results import estimates, with_inputs
+from lightning_bio.training.settings import Settings
+from lightning_bio.training.trainer import build_trainer, predict_plots, quiet_lightning
+
+log = logging.getLogger(__name__)
+
+
+def predict(
+    model: RegressionTask,
+    data: PlotDataModule,
+    out: str | Path | None = None,
+    settings: Settings | None = None,
+) -> pd.DataFrame:
+    """One row per plot, in the input's order, also written to `out` if given."""
+    data.load(model.needs, labelled=False)
+    if out is not None:
+        check_output(Path(out), data.input_files())
+    plots = np.arange(len(data.plots))
+    with quiet_lightning():
+        trainer = build_trainer(settings or Settings(), Path())
+        predicted = predict_plots(trainer, model, data, plots)
+    frame = estimates(model, data, plots, predicted).drop(columns="baseline")
+    if model.trained_on.simulated:
+        log.warning("This model was trained on simulated data.")
+    if len(unusual := frame["id"][frame["outside_training"]]):
+        log.warning("Unlike any training plot, so less certain: %s.", listing(unusual))
+    table = with_inputs(frame, data, data.simulated or model.trained_on.simulated)
+    if out is not None and trainer.is_global_zero:
+        write_table(Path(out), table)
+        log.info("Predicted %s for %d plots: %s", model.trained_on.target, len(table), out)
+    return table

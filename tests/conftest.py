@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from lightning_bio.cli.main import main
+from lightning_bio.simulation.trials import simulate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+TINY = Path(__file__).parent / "tiny.yaml"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIO_CACHE_DIR", str(home / "cache"))
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("WANDB_X_DISABLE_STATS", "true")
+        for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(home / "wandb"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+REFERENCE = (
+    os.environ.get("BIO_REFERENCE_DATA") and Path(os.environ["BIO_REFERENCE_DATA"]).resolve()
+)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE:
+        pytest.skip("BIO_REFERENCE_DATA is not set")
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def bio():
+    """Runs a command in this process."""
+    return lambda *args: main([str(arg) for arg in args])
+
+
+@pytest.fixture
+def refused(bio, capsys):
+    """Runs a command that must fail, and gives its message."""
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            bio(*args)
+        assert stop.value.code == 1
+        return capsys.readouterr().err.partition("error: ")[2]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trial(tmp_path_factory):
+    """15 simulated cotton plots on 3 dates. Tests copy it before they change it."""
+    return simulate("demo", tmp_path_factory.mktemp("trial") / "trial", plots=15, dates=3)
+
+
+@pytest.fixture(scope="session")
+def tiny(trial):
+    """Options for a BioNet that trains in a second."""
+    return ["--config", "demo.yaml", "--config", TINY, "--data.path", trial]
+
+
+@pytest.fixture(scope="session")
+def trained(bio, tiny, tmp_path_factory):
+    """The directory of a finished run."""
+    run = tmp_path_factory.mktemp("runs") / "trained"
+    options = ["--trainer.max_steps", 150, "--trainer.val_check_interval", 40]
+    bio("fit", *tiny, *options, "--wandb.mode", "auto", "--run_dir", run)
+    return run
