@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.io.table import Table
+from lightning_bio.io.table import Table, spelling
 from lightning_bio.stats.splits import straddling
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _PARTS |= dict.fromkeys(("val", "valid", "validation"), "val")
+
+_FOOTERS = {"total", "totals", "grandtotal", "sum", "mean", "average", "media", "moyenne"}
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def id_problems(table: Table, column: str) -> list[str]:
         rows[name].append(position)
     problems = [f"{table.place(position)}: {column} is missing." for position in rows.pop("", [])]
     for name, (first, *others) in rows.items():
+        if spelling(name) in _FOOTERS:
+            problems.append(f"{table.place(first)}: '{name}' sums up other rows; delete it.")
         for position in others:
             problems.append(
                 f"{table.place(position)}: {column} '{name}' is already used in row "

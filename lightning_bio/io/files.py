@@ -6,20 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
 import platformdirs
+from bs4 import UnicodeDammit
 
 from lightning_bio.errors import BioError
 
 
 def read_text(path: Path) -> str:
     """Text saved as UTF-8, UTF-16 or Windows-1252."""
-    decoded = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if decoded is None:
-        raise BioError("this is not a text file.")
-    return str(decoded)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 @contextmanager

@@ -31,7 +31,6 @@ def read_xyz(path: Path) -> Cloud:
         header=None,
         skiprows=start,
         skipinitialspace=True,
-        comment="#",
         low_memory=False,
     ).dropna(how="all")
     frame = frame.dropna(how="all", axis=1)
@@ -45,8 +44,11 @@ def read_xyz(path: Path) -> Cloud:
         if position in frame and pd.api.types.is_numeric_dtype(frame[position]):
             fields[name] = frame[position].to_numpy(np.float64)
         elif field_name(name) in ("x", "y", "z") and position in frame:
-            cell = next(cell for cell in frame[position] if not is_number(str(cell)))
-            raise BioError(f"'{cell}' in column {name} is not a number.")
+            unread = pd.to_numeric(
+                frame[position].str.replace(decimal, "."), errors="coerce"
+            ).isna()
+            cell = frame[position][unread & frame[position].notna()].iloc[0]
+            raise BioError(f"'{cell}' in column {name} is not a plain number.")
     return cloud_from_fields(fields)
 
 
