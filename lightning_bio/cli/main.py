@@ -16,6 +16,12 @@ COMMANDS = {
     "test": ("models", "Score a checkpoint on plots that it has not seen"),
     "predict": ("models", "Predict for a table, a manifest, a folder or one cloud"),
     "crossval": ("models", "Repeated, grouped cross-validation"),
+    "experiment": (
+        "models",
+        "The Galician paper's experiment: a model against MLR, on many tables",
+    ),
+    "compare": ("tools", "Runs side by side, with paired tests"),
+    "metrics": ("tools", "FUSION's metrics, one row per cloud"),
     "simulate": ("tools", "Write a simulated dataset with known biomass"),
 }
 
@@ -25,7 +31,7 @@ def main(args: Sequence[str] | None = None) -> None:
         prog="bio",
         usage="bio COMMAND [OPTIONS]",
         description="Estimate biomass from point clouds and LiDAR metrics.\n\ncommands:\n"
-        + "\n".join(f"  {name:10}{job}" for name, (_, job) in COMMANDS.items()),
+        + "\n".join(f"  {name:12}{job}" for name, (_, job) in COMMANDS.items()),
         epilog="Try `bio fit --config demo.yaml`, or `bio COMMAND --help`.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

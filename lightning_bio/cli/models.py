@@ -17,6 +17,7 @@ from lightning_bio.training.settings import Settings, WandbOptions
 from lightning_bio.training.trainer import DEFAULTS, quiet_lightning
 from lightning_bio.workflows.crossval import crossval
 from lightning_bio.workflows.evaluate import evaluate
+from lightning_bio.workflows.experiment import experiment
 from lightning_bio.workflows.fit import fit
 from lightning_bio.workflows.predict import predict
 
@@ -29,6 +30,14 @@ def run(command: str, job: str, args: list[str]) -> None:
     model, data, settings, config = cli.model, cli.data, cli.settings, cli.config
     if command == "predict":
         predict(model, data, config.out, settings)
+        return
+    if command == "experiment":
+        datasets = (config.tables or [data.source()], config.targets or [data.target])
+        print(
+            experiment(
+                model, data, *datasets, settings, config.run_dir, config.n_folds, config.repeats
+            )
+        )
         return
     if command == "fit":
         done = fit(model, data, settings, config.run_dir, config.ckpt_path)
@@ -67,8 +76,12 @@ class ModelCLI(LightningCLI):
         parser.add_argument("--wandb", type=WandbOptions, default=WandbOptions())
         if self.command == "crossval":
             option("--folds", "A table of id, repeat and fold, instead of drawing the folds.")
+        if self.command == "experiment":
+            parser.add_argument("--tables", type=str, nargs="+", help="By default --data.path.")
+            parser.add_argument("--targets", type=str, nargs="+", help="By default --data.target.")
+        if self.command in ("crossval", "experiment"):
             option("--n_folds", "Folds to draw.", int, 5)
-            option("--repeats", "Times to draw them.", int, 1)
+            option("--repeats", "Times to draw them; by default 1, or 5 for tables.", int | None)
         else:
             option("--ckpt_path", "A checkpoint, or a run directory for its best one.")
         if self.command == "predict":

@@ -3,13 +3,17 @@
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.data.clouds import CloudDataModule
 from lightning_bio.data.demo import DemoDataModule
+from lightning_bio.data.galician import GalicianDataModule
 from lightning_bio.data.mmcbe import MMCBEDataModule
+from lightning_bio.data.tables import TableDataModule
 from lightning_bio.data.wheat import WheatDataModule
 
 __all__ = [
     "CloudDataModule",
     "DemoDataModule",
+    "GalicianDataModule",
     "MMCBEDataModule",
     "PlotDataModule",
+    "TableDataModule",
     "WheatDataModule",
 ]

@@ -17,16 +17,16 @@ from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_bio.data.batches import Batch, Movable, Shuffle
-from lightning_bio.data.plots import Plots, id_problems, join
+from lightning_bio.data.labels import join, join_keys
+from lightning_bio.data.plots import IDS, Plots, id_problems
 from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.table import Table, read_table
-from lightning_bio.simulation.trials import MARKER
+from lightning_bio.simulation import MARKER
+from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.splits import Indices, Split, hold_out
 
 log = logging.getLogger(__name__)
-
-IDS = ("id", "FileTitle", "plot_id", "plot")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -62,7 +62,6 @@ class PlotDataModule(LightningDataModule, ABC):
     num_workers: int = 0
 
     how_to_get: ClassVar[str] = "no data given: set --data.path."
-    baseline_name: ClassVar[str] = "height and volume regression"
     drops_unlabelled: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -93,7 +92,7 @@ class PlotDataModule(LightningDataModule, ABC):
         """One row per plot."""
 
     @abstractmethod
-    def read_inputs(self, needs: Any) -> list[str]:
+    def read_inputs(self, needs: object, labelled: bool) -> list[str]:
         """Set `fingerprints` and `descriptors`, and get ready for `inputs`. Returns problems."""
 
     @abstractmethod
@@ -104,6 +103,20 @@ class PlotDataModule(LightningDataModule, ABC):
     def baseline_features(self) -> Floats:
         """(plots, K) predictors of the report's baseline."""
 
+    @property
+    def baseline_name(self) -> str:
+        return "height and volume regression"
+
+    def fit_baseline(self, plots: Indices) -> Linear:
+        return Linear.least_squares(self.baseline_features()[plots], self.plots.targets[plots])
+
+    def serves(self, loaded: object, needs: object) -> bool:
+        """Whether what was loaded for one model's needs also meets another's."""
+        return loaded == needs
+
+    def has_target(self) -> bool:
+        return self._read_plots(labelled=False)[0].target_column is not None
+
     def source(self) -> Path:
         if self.path is None:
             raise BioError(self.how_to_get)
@@ -111,11 +124,11 @@ class PlotDataModule(LightningDataModule, ABC):
 
     def load(self, needs: object, labelled: bool = True) -> None:
         """Read and check everything for a model with these needs. One error names all problems."""
-        if self._loaded in ((needs, labelled), (needs, True)):
+        if self._loaded and self._loaded[1] >= labelled and self.serves(self._loaded[0], needs):
             return
         self.notes, self._loaded, self._split = [], None, None
         self.plots, problems = self._read_plots(labelled)
-        raise_problems(problems + self.read_inputs(needs))
+        raise_problems(problems + self.read_inputs(needs, labelled))
         self._loaded = (needs, labelled)
         if self.simulated:
             self.note("These data are simulated.")
@@ -229,12 +242,11 @@ class PlotDataModule(LightningDataModule, ABC):
             """A named column must exist, except in prediction, where training named it."""
             return table.require(name, option) if name and labelled else table.find(name, *usual)
 
-        id_column = table.find(self.id, *IDS) or table.require(self.id or "id", "--data.id")
         problems: list[str] = []
         if self.labels is None:
-            column(self.id, "--data.id")
+            id_column = column(self.id, "--data.id", *IDS) or table.require("id", "--data.id")
         else:
-            table, problems = self._join_labels(table, id_column, labelled)
+            table, id_column, problems = self._join_labels(table, labelled)
         plots = Plots(
             table,
             id_column,
@@ -254,9 +266,9 @@ class PlotDataModule(LightningDataModule, ABC):
             problems += plots.split_problems()
         return plots, problems
 
-    def _join_labels(self, table: Table, key: str, labelled: bool) -> tuple[Table, list[str]]:
+    def _join_labels(self, table: Table, labelled: bool) -> tuple[Table, str, list[str]]:
         labels = read_table(Path(str(self.labels)).expanduser())
-        label_key = labels.find(self.id, key, *IDS) or labels.require(self.id or "id", "--data.id")
+        key, label_key = join_keys(table, labels, self.id)
         joined, unmatched = join(table, key, labels, label_key)
         problems = id_problems(labels, label_key)
         if unmatched and labelled:
@@ -266,4 +278,4 @@ class PlotDataModule(LightningDataModule, ABC):
             else:
                 example = f"Its ids look like '{table.text(key)[0]}'."
                 problems.append(f"{message}{', '.join(unmatched)}. {example}")
-        return joined, problems
+        return joined, key, problems

@@ -1,19 +1,18 @@
 """One point cloud per plot."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.data.cache import CachedPlot, CloudNeeds, cached_plot
+from lightning_bio.data.cache import CloudNeeds, cached_plot
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.manifest import cloud_paths, read_manifest
+from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest
 from lightning_bio.io.table import Table
 from lightning_bio.nn.points import Points
 
@@ -47,26 +46,16 @@ class CloudDataModule(PlotDataModule):
             )
         return table
 
-    def read_inputs(self, needs: CloudNeeds | None) -> list[str]:
+    def read_inputs(self, needs: object, labelled: bool) -> list[str]:
         if not isinstance(needs, CloudNeeds):
             raise BioError(
                 f"{type(self).__name__} serves point clouds to a model with a voxel grid. Attach "
                 "it to a trainer with such a model, or call `load(model.needs)`."
             )
-
-        def attempt(path: Path) -> CachedPlot | BioError:
-            try:
-                return cached_plot(path, needs, self.units, self.normalise)
-            except BioError as error:
-                return error
-
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            results = list(pool.map(attempt, cloud_paths(self.plots.table)))
-        self.clouds = [result for result in results if isinstance(result, CachedPlot)]
-        if len(self.clouds) < len(results):
-            failed = ((i, r) for i, r in enumerate(results) if isinstance(r, BioError))
-            listed = self.plots.table.path.is_file()
-            return [f"{self.plots.place(i)}: " * listed + str(error) for i, error in failed]
+        read = partial(cached_plot, needs=needs, units=self.units, level=self.normalise)
+        self.clouds, problems = map_clouds(read, self.plots.table, self.plots.ids.tolist())
+        if problems:
+            return problems
         self.fingerprints = [cloud.fingerprint for cloud in self.clouds]
         self.descriptors = np.array([[*cloud.canopy, *cloud.means] for cloud in self.clouds])
         self._note_unused_points(needs)

@@ -11,7 +11,6 @@ from lightning_bio import __version__
 from lightning_bio.data.clouds import CloudDataModule
 from lightning_bio.io.files import cache_dir
 from lightning_bio.io.manifest import MANIFEST
-from lightning_bio.simulation.trials import simulate
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +25,8 @@ class DemoDataModule(CloudDataModule):
         folder = cache_dir() / f"demo-{__version__}"
         with FileLock(f"{folder}.lock"):
             if not (folder / MANIFEST).is_file():  # written last
+                from lightning_bio.simulation.trials import simulate  # Numba is slow to import
+
                 log.info("Simulating a cotton trial in %s", folder)
                 shutil.rmtree(folder, ignore_errors=True)
                 simulate("demo", folder)

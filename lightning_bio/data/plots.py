@@ -12,6 +12,8 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.table import Table, spelling
 from lightning_bio.stats.splits import straddling
 
+IDS = ("id", "FileTitle", "Identifier", "plot_id", "plot")
+
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _PARTS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
@@ -108,12 +110,3 @@ def id_problems(table: Table, column: str) -> list[str]:
                 f"{table.cells.index[first]}. Name a column of unique ids with --data.id."
             )
     return problems
-
-
-def join(table: Table, key: str, labels: Table, label_key: str) -> tuple[Table, list[str]]:
-    """Add the columns of `labels`, blank where it lacks an id. Also gives its unmatched ids."""
-    by_id = labels.cells.drop_duplicates(label_key).set_index(label_key)
-    added = by_id.reindex(table.text(key), fill_value="").set_axis(table.cells.index)
-    new = [column for column in added.columns if not table.find(column)]
-    unmatched = by_id.index.difference(table.text(key), sort=False).tolist()
-    return replace(table, cells=table.cells.join(added[new])), unmatched

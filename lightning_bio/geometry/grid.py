@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from lightning_bio.errors import BioError
-from lightning_bio.geometry.cloud import GROUND, Cloud, Floats
+from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.geometry.ground import NORMALISE, check_heights
 
 Triple = tuple[float, float, float]
 
@@ -14,7 +15,6 @@ MAX_CELLS = 50_000_000
 MAX_BESIDE, MAX_OUTSIDE = 0.25, 0.5  # shares of the points
 MIN_POINTS = 10
 _FOOTPRINT_CELLS = 100
-_LEVEL = "set --data.normalise true to turn elevations into heights above the ground"
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Grid:
         return _rotation(angle + crosswise * np.pi / 2)
 
     def _check_fit(self, placed: Cloud, outside: float, beside: float) -> None:
-        span, z = _span(placed.xyz), placed.xyz[:, 2]
+        span = _span(placed.xyz)
         spans = f"The cloud spans {_box(span)}"
         ratio = span[:2].max() / max(self.extent[:2])
         if beside > MAX_BESIDE:
@@ -98,15 +98,11 @@ class Grid:
                 f"{spans} m, a speck on the {self}. Check --data.units (degrees must be "
                 "reprojected), or lower --model.extent."
             )
-        ground = z[placed.has_class(GROUND)]
-        floor = np.median(ground) if len(ground) else np.quantile(z, 0.002)
-        # Unclassified clouds may have had their ground points removed, so they get more room.
-        if not -self._slack < floor < (self.voxel[2] / 2 if len(ground) else 3 * self._slack):
-            raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {_LEVEL}.")
+        check_heights(placed, min(self._slack, self.voxel[2] / 2), 3 * self._slack)
         if outside > MAX_OUTSIDE:
             raise BioError(
                 f"{outside:.0%} of the points lie outside the {self}. {spans} m: raise "
-                f"--model.extent, or {_LEVEL}."
+                f"--model.extent, or {NORMALISE}."
             )
 
 

@@ -4,9 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import GROUND, Cloud, Floats
 
+NORMALISE = "set --data.normalise true (--normalise in bio metrics) to subtract the ground"
+
 _CELLS = 12
+
+
+def check_heights(cloud: Cloud, tolerance: float, lowest: float) -> None:
+    """Refuse elevations. Without ground points, the cloud may begin as far up as `lowest`."""
+    z = cloud.xyz[:, 2]
+    ground = z[cloud.has_class(GROUND)]
+    floor = np.median(ground) if len(ground) else np.quantile(z, 0.002)
+    if not (abs(floor) < tolerance if len(ground) else -lowest < floor < lowest):
+        raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {NORMALISE}.")
 
 
 def normalise(cloud: Cloud) -> Cloud:

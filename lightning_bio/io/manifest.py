@@ -2,7 +2,10 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import pandas as pd
 
@@ -11,7 +14,10 @@ from lightning_bio.io.clouds import CLOUDS, TEXT, find_clouds
 from lightning_bio.io.table import Table, read_table
 from lightning_bio.io.xyz import looks_like_points
 
+T = TypeVar("T")
+
 MANIFEST = "plots.csv"
+_MOST_THREADS = 8  # each holds a whole cloud
 
 
 def read_manifest(path: Path, id_column: str | None = None) -> Table:
@@ -44,6 +50,27 @@ def cloud_paths(manifest: Table) -> list[Path]:
     """Where each row's cloud is, whichever slash the manifest uses."""
     folder = manifest.path if manifest.path.is_dir() else manifest.path.parent
     return [folder / cell.replace("\\", "/") for cell in manifest.text(manifest.require("path"))]
+
+
+def map_clouds(
+    work: Callable[[Path], T], manifest: Table, ids: list[str]
+) -> tuple[list[T], list[str]]:
+    """Work on every row's cloud, in threads. Gives the results, and a line for each failure."""
+
+    def attempt(path: Path) -> T | BioError:
+        try:
+            return work(path)
+        except BioError as error:
+            return error
+
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        results = list(pool.map(attempt, cloud_paths(manifest)))
+    problems = [
+        f"{manifest.place(row)} (plot {ids[row]}): " * manifest.path.is_file() + str(result)
+        for row, result in enumerate(results)
+        if isinstance(result, BioError)
+    ]
+    return [result for result in results if not isinstance(result, BioError)], problems
 
 
 def cloud_ids(paths: list[str]) -> list[str]:

@@ -38,7 +38,7 @@ def has_two_readings(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark used by the first cell that can be read in only one way."""
-    for cell in cells:
+    for cell in (cell for cell in cells if "." in cell or "," in cell):
         marks = [mark for mark in ".," if _NUMBER[mark].fullmatch(cell.translate(_SPACES))]
         if len(marks) == 1:
             return marks[0]

@@ -5,9 +5,10 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,7 @@ _DELIMITERS = "\t;|,"  # the comma last: where another splits as evenly, commas 
 _FORMULA = ("=", "+", "-", "@")
 
 
+@cache
 def spelling(name: str) -> str:
     """A column's name without case, spaces and punctuation: `Elev P95` is `elev.p95`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -38,6 +40,7 @@ class Table:
     path: Path
     cells: pd.DataFrame
     commas_likely: bool = False  # saved with semicolons, as where the decimal mark is a comma
+    borrowed: Mapping[str, "Table"] = field(default_factory=dict)  # where joined columns are from
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -70,19 +73,25 @@ class Table:
     def numbers(self, column: str) -> tuple[Floats, dict[int, str]]:
         """The values, NaN where missing; and by position, what is wrong with the other NaNs."""
         cells = self.text(column)
+        values = numbers.parse_numbers(cells, self.borrowed.get(column, self)._mark(column))
+        gaps = np.flatnonzero(np.isnan(values)).tolist()
+        unread = [i for i in gaps if not numbers.is_missing(cells[i])]
+        return values, {i: f"{column} '{cells[i]}' is not a number." for i in unread}
+
+    def _mark(self, column: str) -> str:
+        """The decimal mark, as the column shows it or, where that is in doubt, the whole table."""
+        cells = self.text(column)
         mark = numbers.decimal_mark(cells)
         unsure = [] if mark else [i for i, c in enumerate(cells) if numbers.has_two_readings(c)]
         if unsure and (self.commas_likely or any("," in cells[i] for i in unsure)):
-            mark = numbers.decimal_mark(self.cells.to_numpy().flat)
+            own = self.cells.drop(columns=list(self.borrowed))
+            mark = numbers.decimal_mark(own.to_numpy().flat)
             if mark is None:
                 raise BioError(
                     f"{self.place(unsure[0])}: {column} '{cells[unsure[0]]}' may have decimals or "
                     "thousands. Save it without thousands separators, with 4 decimals, or as .xlsx."
                 )
-        values = numbers.parse_numbers(cells, mark or ".")
-        gaps = np.flatnonzero(np.isnan(values)).tolist()
-        unread = [i for i in gaps if not numbers.is_missing(cells[i])]
-        return values, {i: f"{column} '{cells[i]}' is not a number." for i in unread}
+        return mark or "."
 
     def place(self, position: int) -> str:
         """Where a row is, for a message. A folder's list of clouds has no rows to point at."""

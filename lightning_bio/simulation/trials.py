@@ -15,14 +15,13 @@ import pandas as pd
 from lightning_bio.errors import BioError
 from lightning_bio.io.files import write_text
 from lightning_bio.io.table import write_table
+from lightning_bio.simulation import MARKER
 from lightning_bio.simulation.crops import grow_cotton, grow_wheat
 from lightning_bio.simulation.lidar import Scanner
 
 log = logging.getLogger(__name__)
 
 Kind = Literal["cotton", "wheat", "demo"]
-
-MARKER = "SIMULATED.txt"
 
 
 @dataclass(frozen=True)

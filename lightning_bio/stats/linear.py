@@ -1,6 +1,6 @@
 """Linear models, in the predictors' own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,13 @@ class Linear:
         return cls.unscaled(np.linalg.lstsq(scaler(x), y - y.mean(), rcond=None)[0], scaler, y)
 
     @classmethod
+    def best_single(cls, x: Floats, y: Floats) -> Self:
+        """A regression on the one column that correlates best."""
+        scaler = Scaler.standardising(x)
+        slopes = scaler(x).T @ (y - y.mean()) / (len(y) - 1)
+        return cls.unscaled(slopes * (np.arange(len(slopes)) == np.abs(slopes).argmax()), scaler, y)
+
+    @classmethod
     def unscaled(cls, slopes: Floats, scaler: Scaler, y: Floats) -> Self:
         """From the slopes of standardised predictors."""
         slopes = slopes / scaler.scale
@@ -31,9 +38,10 @@ class Linear:
         return predicted
 
 
-def ridge(x: Floats, y: Floats) -> tuple[Linear, Floats]:
+def ridge(x: Floats, y: Floats, standardise: bool = True) -> tuple[Linear, Floats]:
     """Ridge regression with the penalty that does best left one out, and those errors."""
     scaler = Scaler.standardising(x)
+    scaler = scaler if standardise else replace(scaler, scale=np.ones(x.shape[1]))
     u, s, vt = np.linalg.svd(scaler(x), full_matrices=False)
     along = u.T @ (y - y.mean())
     penalties = np.logspace(-3, 4, 29)[:, None]

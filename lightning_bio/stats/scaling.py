@@ -1,11 +1,13 @@
 """Column scaling learnt from training plots."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from lightning_bio.geometry.cloud import Floats
+
+Scaling = Literal["standardise", "normalise", "none"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,15 @@ class Scaler:
         filled = np.where(np.isnan(x), mean, x)
         deviation = np.sqrt(((filled - mean) ** 2).sum(axis=0) / max(1, len(x) - 1))
         return cls(mean, mean, np.where(varying(x), deviation, 1))
+
+    @classmethod
+    def named(cls, scaling: Scaling, x: Floats) -> Self:
+        if scaling == "standardise":
+            return cls.standardising(x)
+        low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+        if scaling == "normalise":
+            return cls(_mean(x), low, np.where(high > low, high - low, 1))
+        return cls(_mean(x), np.zeros_like(low), np.ones_like(low))
 
     def __call__(self, x: Floats) -> Floats:
         scaled: Floats = (np.where(np.isnan(x), self.mean, x) - self.shift) / self.scale

@@ -1,7 +1,9 @@
 """LightningModules."""
 
+from lightning_bio.tasks.autoencoder_mlr import AutoencoderMLRTask
 from lightning_bio.tasks.bionet import BioNetTask
 from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.ensemble import EnsembleTask
 from lightning_bio.tasks.regression import RegressionTask
 
-__all__ = ["BioNetTask", "Checkpoint", "RegressionTask"]
+__all__ = ["AutoencoderMLRTask", "BioNetTask", "Checkpoint", "EnsembleTask", "RegressionTask"]

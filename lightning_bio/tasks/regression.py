@@ -35,6 +35,7 @@ class Training:
     train_plots: list[str]  # fingerprints
     val_plots: list[str]
     interval: Interval = field(default_factory=Interval)
+    features: list[str] = field(default_factory=list)  # the columns that a table model reads
 
     @classmethod
     def on(cls, data: PlotDataModule) -> Self:
@@ -47,7 +48,7 @@ class Training:
             bool(targets.min() >= 0),
             data.simulated,
             Domain.of(data.descriptors[train]),
-            Linear.least_squares(data.baseline_features()[seen], data.plots.targets[seen]),
+            data.fit_baseline(seen),
             [data.fingerprints[plot] for plot in train],
             [data.fingerprints[plot] for plot in val],
         )
@@ -62,6 +63,8 @@ class RegressionTask(LightningModule, ABC):
     # Arguments that the weights do not depend on, which may differ from a checkpoint's.
     adjustable: ClassVar[tuple[str, ...]] = ()
 
+    # Whether `prepare` does all the fitting, on the CPU, leaving the Trainer nothing to optimise.
+    closed_form: ClassVar[bool] = False
     # The dataclass in which `self.fitted` holds whatever the model learns besides weights.
     fitted_type: ClassVar[type]
 
@@ -140,7 +143,8 @@ class RegressionTask(LightningModule, ABC):
 
     def on_validation_epoch_end(self) -> None:
         predicted, measured = self._log_scores("val")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+        fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if fitting and not self.closed_form:
             self.calibrate(predicted, measured)
 
     def on_test_epoch_end(self) -> None:

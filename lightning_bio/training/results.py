@@ -23,6 +23,8 @@ def estimates(
 ) -> pd.DataFrame:
     """All that the model says of these plots, indexed by their positions."""
     known = model.trained_on
+    blank = np.isnan(data.descriptors[plots]).all(axis=1)
+    predicted = np.where(blank, np.nan, predicted)
     lower, upper = known.interval.around(predicted)
     columns = {
         "id": data.plots.ids[plots],
@@ -30,7 +32,7 @@ def estimates(
         "target": data.plots.targets[plots],
         "lower": lower,
         "upper": upper,
-        "outside_training": known.domain.excludes(data.descriptors[plots]),
+        "outside_training": known.domain.excludes(data.descriptors[plots]) | blank,
         "baseline": known.bounded(known.baseline(data.baseline_features()[plots])),
     }
     return pd.DataFrame(columns, index=plots)

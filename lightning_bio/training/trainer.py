@@ -31,6 +31,12 @@ from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
 
 DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+_CLOSED_FORM = {
+    "accelerator": "cpu",
+    "precision": 32,
+    "max_epochs": 1,
+    "enable_progress_bar": False,
+}
 
 # Advice that does not apply here: plots are cached, few to an epoch, and may all be for training.
 _NEEDLESS_WARNINGS = (
@@ -38,6 +44,7 @@ _NEEDLESS_WARNINGS = (
     ".*is smaller than the logging interval",
     ".*Total length of `DataLoader` across ranks is zero",
     ".*resuming from a checkpoint that ended before the epoch ended",
+    ".*this fit will run with no optimizer",
     ".*LeafSpec.* is deprecated",
 )
 
@@ -61,8 +68,11 @@ def quiet_lightning() -> Iterator[None]:
                 logger.setLevel(level)
 
 
-def build_trainer(settings: Settings, root: Path, label: str = "Training") -> Trainer:
+def build_trainer(
+    model: RegressionTask, settings: Settings, root: Path, label: str = "Training"
+) -> Trainer:
     options = DEFAULTS | _instantiated(deepcopy(settings.trainer))
+    options |= _CLOSED_FORM if model.closed_form else {}
     callbacks = options.get("callbacks") or []
     callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
     if options.get("enable_progress_bar") is not False and not _has(callbacks, ProgressBar):
@@ -110,8 +120,10 @@ def predict_plots(
 ) -> Floats:
     """A prediction for each of these plots, in their order, on any number of devices."""
     predicted = np.full(len(data.plots), np.nan)
-    if len(plots):
-        model.check(data)
+    model.check(data)
+    if len(plots) and model.closed_form:  # a Trainer's set-up would take longer than this
+        predicted[plots] = model.predict_step(data.batch(plots.tolist()))[1].numpy()
+    elif len(plots):
         batches: list[Any] = trainer.predict(model, data.loader(plots)) or []
         shares: list[Any] = [[(index.numpy(), values.cpu().numpy()) for index, values in batches]]
         if trainer.world_size > 1:

@@ -26,7 +26,7 @@ def crossval(
     run_dir: str | Path | None = None,
     folds: str | Path | None = None,
     n_folds: int = 5,
-    repeats: int = 1,
+    repeats: int | None = None,
 ) -> Run:
     """Train a fresh copy of the model for each fold, and score the out-of-fold predictions.
 
@@ -35,6 +35,8 @@ def crossval(
     """
     settings, run = settings or Settings(), Run.at(run_dir, "crossval")
     data.load(model.needs)
+    if repeats is None:
+        repeats = 5 if model.closed_form else 1
     chosen = read_folds(data, Path(folds)) if folds else draw_folds(data, n_folds, repeats)
     splits = [data.make_split(fold.held_out) for fold in chosen]
     arguments = {
@@ -52,7 +54,8 @@ def crossval(
         frames = []
         for fold, split in zip(chosen, splits, strict=True):
             with data.using(split):
-                frames.append(_out_of_fold(session, settings, fold))
+                estimates = _out_of_fold(session, settings, fold)
+            frames.append(estimates.assign(repeat=fold.repeat, fold=fold.number))
         frame = pd.concat(frames).rename_axis("plot").sort_values(["repeat", "plot"])
         count = frame["repeat"].nunique()
         scored_on = (
@@ -73,14 +76,17 @@ def _out_of_fold(parent: Session, settings: Settings, fold: Fold) -> pd.DataFram
     settings = replace(settings, seed=settings.seed + 1000 * fold.repeat + fold.number)
     seed_everything(settings.seed, verbose=False)
     model = parent.model.fresh()
-    trainer = build_trainer(settings, run.path, f"Repeat {fold.repeat}, fold {fold.number}")
+    if model.closed_form:  # quicker to solve again than to keep in a directory of its own
+        model.prepare(data)
+        return replace(parent, model=model).estimate(fold.held_out)
+    trainer = build_trainer(model, settings, run.path, f"Repeat {fold.repeat}, fold {fold.number}")
     session = Session(run, model, data, trainer, Tracker(run, settings.wandb, parent.tracker.group))
     with run.claim("fold", settings.config(model, data), data.digest(fold.held_out)):
         if run.finished:
             Checkpoint.read(run.best).restore(model)
-            return session.estimate(fold.held_out).assign(repeat=fold.repeat, fold=fold.number)
+            return session.estimate(fold.held_out)
         with session.tracker:
             train(trainer, model, data, run, settings.seed, [session.tracker])
-            frame = session.estimate(fold.held_out).assign(repeat=fold.repeat, fold=fold.number)
+            frame = session.estimate(fold.held_out)
             run.finish(score(frame["prediction"].to_numpy(), frame["target"].to_numpy()))
     return frame

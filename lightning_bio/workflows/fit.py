@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+from lightning.pytorch import seed_everything
+
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.tasks.checkpoint import Checkpoint
@@ -31,6 +33,7 @@ def fit(
     data.load(model.needs)
     split, start = data.split, None
     if ckpt_path is None:
+        seed_everything(settings.seed, verbose=False)
         model.prepare(data)
     else:
         checkpoint = Checkpoint.read(ckpt_path)

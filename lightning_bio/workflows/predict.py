@@ -30,7 +30,7 @@ def predict(
         check_output(Path(out), data.input_files())
     plots = np.arange(len(data.plots))
     with quiet_lightning():
-        trainer = build_trainer(settings or Settings(), Path())
+        trainer = build_trainer(model, settings or Settings(), Path())
         predicted = predict_plots(trainer, model, data, plots)
     frame = estimates(model, data, plots, predicted).drop(columns="baseline")
     if model.trained_on.simulated:

@@ -49,6 +49,8 @@ class Session:
         simulated = data.simulated or (model.is_trained and model.trained_on.simulated)
         scores = summarise(frame, data) | {
             "target": data.target,
+            "data": "/".join(data.source().resolve().parts[-2:]),
+            "group": data.plots.group_column,
             "model": model.summary(self.trainer.strategy.root_device),
             "scored_on": scored_on,
             "baseline_name": data.baseline_name,
@@ -73,7 +75,7 @@ def open_session(
     """`arguments` are the command's own, for config.yaml. Only the main process writes."""
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
-        trainer = build_trainer(settings, run.path)
+        trainer = build_trainer(model, settings, run.path)
         summary = model.summary(trainer.strategy.root_device)
         group = run.path.resolve().name if command == "crossval" else None
         tracker = Tracker(run, settings.wandb, group)

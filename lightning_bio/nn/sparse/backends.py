@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_bio.errors import BioError
-from lightning_bio.nn.sparse import compiled, gather
+from lightning_bio.nn.sparse import gather
 from lightning_bio.nn.sparse.neighbours import Sites
 from lightning_bio.nn.sparse.tensor import EngineTensor, SparseTensor
 
@@ -32,5 +32,7 @@ def sparse_tensor(features: Tensor, sites: Sites, backend: Backend = "auto") -> 
 
         return SpconvTensor.wrap(features, sites)
     if backend == "compiled":
+        from lightning_bio.nn.sparse import compiled  # Numba is slow to import
+
         return EngineTensor(features, sites, compiled, autocast=False)
     return EngineTensor(features, sites, gather)

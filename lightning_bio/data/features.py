@@ -1,0 +1,93 @@
+"""Which columns of a table are predictors, and their values."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from lightning_bio.data.plots import IDS, Plots
+from lightning_bio.errors import BioError, listing
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.numbers import is_missing, is_number
+from lightning_bio.io.table import Table, spelling
+from lightning_bio.stats.metric_names import MIN_POINTS, is_metric
+
+Note = Callable[[str], None]
+
+_NEVER_PREDICTORS = {spelling(name) for name in (*IDS, "split", "fold", "repeat", "column 1")}
+_ENOUGH_RECOGNISED = 5
+
+
+def choose_features(plots: Plots, patterns: Sequence[str] | None, note: Note) -> list[str]:
+    """The columns that match, or by default the recognised LiDAR metrics."""
+    table = plots.table
+    reserved = {plots.id_column, plots.target_column, plots.group_column}
+    candidates = [
+        column
+        for column in table.cells.columns
+        if column not in reserved and spelling(column) not in _NEVER_PREDICTORS
+    ]
+    numeric = [column for column in candidates if _mostly_numbers(table, column)]
+    if patterns is None:
+        # Any other number may be a field measurement, which would give the answer away.
+        chosen = [column for column in candidates if is_metric(column)]
+        others = [column for column in numeric if column not in chosen]
+        if len(chosen) < min(_ENOUGH_RECOGNISED, len(others) + 1):
+            raise BioError(
+                f"{table.path}: only {len(chosen)} columns have the names of FUSION or lidR "
+                """metrics. Name the predictors, such as with --data.features '["h*", "cover"]'; """
+                f"""'["*"]' takes all of these, field measurements too: {listing(numeric)}."""
+            )
+        if others:
+            note(f"Not used, as they are not known LiDAR metrics: {listing(others)}.")
+        return chosen
+    chosen = []
+    for pattern in patterns:
+        if not re.search(r"[*?]", pattern) or pattern in table.cells:
+            chosen.append(table.require(pattern, "--data.features"))
+            continue
+        glob = "".join(p if p in "*?" else spelling(p) for p in re.split(r"([*?])", pattern))
+        matches = [column for column in candidates if fnmatchcase(spelling(column), glob)]
+        if not set(matches) & set(numeric):
+            raise BioError(f"{table.path}: no column of numbers matches '{pattern}'.")
+        if text := [column for column in matches if column not in numeric]:
+            note(f"Not used, as they hold no numbers: {listing(text)}.")
+        chosen += [column for column in matches if column in numeric]
+    if not chosen or plots.target_column in chosen:
+        raise BioError("--data.features must name at least one column, and not the target.")
+    return list(dict.fromkeys(chosen))
+
+
+def read_features(plots: Plots, names: Sequence[str]) -> tuple[Floats, list[str]]:
+    """(plots, features) with NaN where missing, and the cells that hold something else."""
+    columns = [plots.table.find(name) for name in names]
+    if absent := [name for name, column in zip(names, columns, strict=True) if column is None]:
+        raise BioError(f"{plots.table.path} lacks the model's predictors: {', '.join(absent)}.")
+    read = [plots.table.numbers(column) for column in filter(None, columns)]
+    problems = [f"{plots.place(row)}: {cause}" for _, bad in read for row, cause in bad.items()]
+    return np.column_stack([values for values, _ in read]), problems
+
+
+def settle_gaps(x: Floats, names: Sequence[str], plots: Plots, note: Note) -> Floats:
+    """Tell plots without vegetation from plots without data."""
+    x, keys = x.copy(), [spelling(name) for name in names]
+    heights = np.array([key.startswith("elev") and is_metric(key) for key in keys])
+    # FUSION writes a row of zeros for a file that it could not read.
+    unread = (x == 0).all(axis=1) & heights.any()
+    if total := plots.table.find("Total all returns"):
+        unread &= ~(plots.table.numbers(total)[0] > 0)
+    counts = [i for i, key in enumerate(keys) if key.startswith("totalreturncount")]
+    gaps = np.isnan(x) & np.outer((x[:, counts] < MIN_POINTS).any(axis=1), heights)
+    covers = [i for i, key in enumerate(keys) if key.startswith("percentage")]
+    empty = gaps.any(axis=1) & np.isnan(x[:, covers]).all(axis=1) & bool(covers)
+    if (bare := gaps.any(axis=1) & ~empty).any():
+        note(f"No canopy, so missing heights count as 0: {listing(plots.ids[bare])}.")
+    x[gaps] = 0
+    x[unread | empty] = np.nan
+    return x
+
+
+def _mostly_numbers(table: Table, column: str) -> bool:
+    cells = [cell for cell in table.text(column)[:1000] if not is_missing(cell)]
+    return sum(map(is_number, cells)) > len(cells) / 2
