@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -82,3 +84,23 @@ def trained(bio, tiny, tmp_path_factory):
     options = ["--trainer.max_steps", 150, "--trainer.val_check_interval", 40]
     bio("fit", *tiny, *options, "--wandb.mode", "auto", "--run_dir", run)
     return run
+
+
+@pytest.fixture
+def inventory():
+    """A simulated table of 60 plots: six FUSION metrics and two field measurements."""
+    rng = np.random.default_rng(0)
+    height, cover = rng.uniform([8, 40], [35, 95], (60, 2)).T
+    biomass = 0.12 * height * cover + rng.normal(0, 10, 60)
+    columns = {
+        "FileTitle": [f"{number:03}" for number in range(60)],
+        "Wabg": biomass,
+        "Wst": 0.8 * biomass,
+        "Elev P95": height,
+        "Elev mean": 0.7 * height + rng.normal(0, 1, 60),
+        "Elev stddev": 0.2 * height + rng.normal(0, 1, 60),
+        "Int mean": rng.uniform(20, 90, 60),
+        "Percentage first returns above 2.00": cover,
+        "Total return count above 2.00": (30 * cover + rng.normal(0, 200, 60)).round(),
+    }
+    return pd.DataFrame(columns).round(4)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
-from bs4 import UnicodeDammit
+from bs4.dammit import UnicodeDammit
 
 from lightning_bio.errors import BioError
 

@@ -19,7 +19,8 @@ from lightning_bio.stats.lbfgs import minimise
 
 Array = NDArray[Any]
 
-_STEPS, _ROUGH_STEPS, _TOLERANCE = 2000, 150, 0.003
+_STEPS, _ROUGH_STEPS, _TOLERANCE = 2000, 80, 0.005
+_WORK = 10**11  # multiplications per product, over all steps
 _NOISY_ROWS = 1000
 _SPARSE_ACTIVATION = 0.1
 
@@ -66,8 +67,12 @@ class Autoencoder:
             gradient *= scale
             return value, gradient.ravel()
 
-        start = (rng.normal(0, 0.1, (len(scale), hidden)) / np.maximum(scale, 1)).astype(np.float32)
-        flat = minimise(scaled_loss, start.ravel(), _ROUGH_STEPS if rough else _STEPS, _TOLERANCE)
+        start = np.vstack([rng.normal(0, 0.03, (len(axes.T), hidden)), rng.normal(0, 0.1, hidden)])
+        # Thousands of plots make each step dear, so they get fewer.
+        steps = (
+            _ROUGH_STEPS if rough else min(_STEPS, _WORK // (inputs.size * hidden) + _ROUGH_STEPS)
+        )
+        flat = minimise(scaled_loss, start.ravel().astype(np.float32), steps, _TOLERANCE)
         found = (flat.reshape(-1, hidden) * scale).astype(float)
         weights, bias = axes @ found[:-1], found[-1]
         output_bias = mean - expit(noisy @ weights + bias).mean(axis=0) @ weights.T
@@ -90,19 +95,21 @@ def objective(
         weights = parameters[:-1]
         swing = np.tanh(halved @ parameters)  # 2 sigmoid - 1, which NumPy vectorises
         mean_swing = average @ swing
-        code = (swing - mean_swing) / 2
-        errors = code @ weights.T - targets
-        value = np.vdot(errors, errors) / 2 + decay * np.vdot(weights, weights)
-        by_code = errors @ weights
+        code, half = swing - mean_swing, weights * 0.5
+        errors = code @ half.T
+        errors -= targets
+        value = float(np.vdot(errors, errors)) / 2 + decay * float(np.vdot(weights, weights))
+        by_code = errors @ half
         if sparsity:
             wanted, active = _SPARSE_ACTIVATION, ((mean_swing + 1) / 2).clip(1e-6, 1 - 1e-6)
             divergence = wanted * np.log(wanted / active)
             divergence += (1 - wanted) * np.log((1 - wanted) / (1 - active))
             value += sparsity * rows * divergence.sum()
-            by_code += sparsity * (active - wanted) / (active * (1 - active))
-        by_code *= 1 - swing * swing
-        gradient = halved.T @ by_code / 2
-        gradient[:-1] += errors.T @ code + 2 * decay * weights
+            by_code += sparsity / 2 * (active - wanted) / (active * (1 - active))
+        swing *= swing
+        by_code *= np.subtract(1, swing, out=swing)
+        gradient = halved.T @ by_code
+        gradient[:-1] += 0.5 * (errors.T @ code) + 4 * decay * half
         return float(value), gradient
 
     return loss

@@ -1,6 +1,6 @@
-"""The model of table.yaml: the mean of a ridge regression and three Gaussian processes."""
+"""table.yaml: the mean of three Gaussian processes and an average of small regressions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.gaussian_process import GaussianProcess
 from lightning_bio.stats.linear import Linear, ridge
 from lightning_bio.stats.scaling import Scaler
+from lightning_bio.stats.subsets import average_subsets
 
 
 @dataclass(frozen=True)
@@ -31,30 +32,39 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Ensemble:
-    root: bool  # whether the members predict the target's square root
-    variance: float  # of their errors, by which the square of a mean root falls short
-    linear: Linear
+    """Half the members predict the target's square root, and half its logarithm."""
+
     expansion: Expansion
-    processes: list[GaussianProcess]
+    offset: float | None  # before the logarithm; None if the target has negative values
+    of_root: list[GaussianProcess]
+    of_logarithm: GaussianProcess
+    subsets: Linear
+    ratio: float = 1.0  # restores the mean, which the transforms lose (Snowdon, 1991)
 
     @classmethod
     def fit(cls, x: Floats, y: Floats) -> Self:
-        root = bool(y.min() >= 0)
-        y = np.sqrt(y) if root else y
-        linear, errors = ridge(x, y)
         expansion = Expansion.of(x)
-        z = expansion(x)
-        # Nobody knows beforehand whether all metrics matter or a few, so each view gets a member.
-        views = (np.ones(z.shape[1]), np.abs(z.T @ (y - y.mean())), _joint_relevance(z, y))
-        processes = [GaussianProcess.fit(z, y, _unit_mean_square(view)) for view in views]
-        return cls(root, float(np.square(errors).mean()), linear, expansion, processes)
+        z, offset = expansion(x), 0.2 * float(y.mean()) if y.min() >= 0 and y.any() else None
+        root, logarithm = (y, y) if offset is None else (np.sqrt(y), np.log(y + offset))
+        alone = _unit_mean_square(np.abs(z.T @ (root - root.mean())))
+        together = _unit_mean_square(_joint_relevance(z, root))
+        ensemble = cls(
+            expansion,
+            offset,
+            [GaussianProcess.fit(z, root, relevance) for relevance in (alone, together)],
+            GaussianProcess.fit(z, logarithm, alone),
+            average_subsets(z, logarithm),
+        )
+        return replace(ensemble, ratio=float(y.mean() / ensemble(x).mean())) if offset else ensemble
 
     def __call__(self, x: Floats) -> Floats:
         z = self.expansion(x)
-        mean: Floats = np.mean(
-            [self.linear(x), *(process(z) for process in self.processes)], axis=0
-        )
-        return np.square(np.maximum(mean, 0)) + self.variance if self.root else mean
+        roots = np.array([process(z) for process in self.of_root])
+        others = np.array([self.of_logarithm(z), self.subsets(z)])
+        if self.offset is None:
+            return np.asarray(np.mean([roots, others], axis=(0, 1)))
+        others = np.sqrt(np.maximum(np.exp(others) - self.offset, 0))
+        return np.asarray(self.ratio * np.mean([np.maximum(roots, 0), others], axis=(0, 1)) ** 2)
 
 
 def _with_logarithms(x: Floats, offsets: Floats) -> Floats:

@@ -23,7 +23,7 @@ def minimise(
     while len(values) <= steps:
         step = _direction(gradient, memory, scale)
         for _ in range(30):
-            new_value, new_gradient = objective(x + step)
+            new_value, new_gradient = objective(moved := x + step)
             if new_value < value + 1e-4 * sdot(gradient, step):
                 break
             step *= 0.3
@@ -33,7 +33,7 @@ def minimise(
         if (curvature := sdot(step, change)) > 0:
             memory.append((step, change, 1 / curvature))
             scale = curvature / sdot(change, change)
-        x, value, gradient = x + step, new_value, new_gradient
+        x, value, gradient = moved, new_value, new_gradient
         values.append(value)
         if len(values) > _WINDOW and values[-_WINDOW] - value < tolerance * value:
             break

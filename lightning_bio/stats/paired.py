@@ -41,7 +41,7 @@ class AcrossDatasets:
     wins: int
     mean_gain: float
     ranks: tuple[float, float]  # mean of the reference and of the challenger; 1 is best
-    normality: float  # Shapiro-Wilk's p-value for the gains
+    normality: float  # the lowest of Shapiro-Wilk's p-values
     test: str
     statistic: float
     p: float
@@ -53,13 +53,15 @@ class AcrossDatasets:
         return self.statistic - (0 if self.test == "t" else middle)
 
     @classmethod
-    def of(cls, gains: Floats) -> Self:
-        """From the challenger's gain on each dataset: a paired t test if normal, else Wilcoxon."""
-        gains = np.round(gains[~np.isnan(gains)], 10)  # 0.64 - 0.41 must tie with 0.76 - 0.53
+    def of(cls, reference: Floats, challenger: Floats, gains: Floats) -> Self:
+        """From both methods' scores and the challenger's gains: t if all are normal, else Wilcoxon."""
+        known = ~np.isnan(gains)
+        gains = np.round(gains[known], 10)  # 0.64 - 0.41 must tie with 0.76 - 0.53
         lead = float(np.sign(gains).mean()) / 2 if len(gains) else np.nan
         normality, test, statistic, p = np.nan, "none", np.nan, np.nan
         if len(gains) >= 3 and np.ptp(gains):
-            normality = stats.shapiro(gains).pvalue
+            samples = (reference[known], challenger[known], gains)
+            normality = min(stats.shapiro(sample).pvalue for sample in samples if np.ptp(sample))
             if normality >= ALPHA:
                 test, (statistic, p) = "t", stats.ttest_1samp(gains, 0)
             else:

@@ -33,6 +33,7 @@ class AutoencoderMLRTask(TableTask):
 
     fitted_type = EncodedMLR
     fitted: EncodedMLR
+    inner_folds = 3
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from lightning_bio.tasks.tables import TableTask
 
 
 class EnsembleTask(TableTask):
-    """The mean of a ridge regression and three Gaussian processes. It has nothing to tune."""
+    """Three Gaussian processes and an average of small regressions. It has nothing to tune."""
 
     fitted_type = Ensemble
 

@@ -120,13 +120,14 @@ def _several_datasets(datasets: list[list[ScoredRun]]) -> list[Section]:
         table[[f"{name.upper()} {letter}" for letter in letters]] = values
     rows = []
     for method, letter in enumerate(letters[1:], start=1):
-        by_r = AcrossDatasets.of(scores["r"][:, method] - scores["r"][:, 0])
-        by_rmse = AcrossDatasets.of(_improvement(scores["rmse"][:, 0], scores["rmse"][:, method]))
+        r, rmse = (scores[name][:, [0, method]].T for name in ("r", "rmse"))
+        by_r = AcrossDatasets.of(r[0], r[1], r[1] - r[0])
+        by_rmse = AcrossDatasets.of(rmse[0], rmse[1], _improvement(*rmse))
         rows.append(_analysis(letter, "R", by_r, f"{by_r.mean_gain:+.3f}"))
         rows.append(_analysis(letter, "RMSE", by_rmse, f"{by_rmse.mean_gain:+.2%}"))
     key = "; ".join(f"{a}: {r.scores['model']}" for a, r in zip(letters, datasets[0], strict=True))
     caveat = (
-        "Gains are tested with t if Shapiro-Wilk finds them normal, and otherwise with Wilcoxon. "
+        "The test is t if Shapiro-Wilk finds the scores and gains normal, and otherwise Wilcoxon. "
         "Targets measured on the same plots are not independent, which makes p too small."
     )
     return [

@@ -1,0 +1,34 @@
+"""Regression on three columns at a time, averaged over the sets that fit well."""
+
+import numpy as np
+
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.stats.linear import Linear
+
+_SIZE = 3
+_BEAM = (200, 40)  # the best single columns and pairs that are extended
+_TEMPERATURE = 2  # so many sets are tried that the best ones fit partly by luck
+
+
+def average_subsets(z: Floats, y: Floats) -> Linear:
+    """Foresters' models have two or three metrics. This spares them choosing which."""
+    mean, columns = z.mean(axis=0), z.shape[1]
+    z, centred = z - mean, y - y.mean()
+    gram, moments = z.T @ z + np.eye(columns), z.T @ centred
+
+    def fit(sets: np.typing.NDArray[np.intp]) -> tuple[Floats, Floats]:
+        blocks = gram[sets[:, :, None], sets[:, None, :]]
+        slopes = np.linalg.solve(blocks, moments[sets][..., None])[..., 0]
+        return slopes, np.maximum(centred @ centred - (slopes * moments[sets]).sum(axis=1), 1e-300)
+
+    sets = np.arange(columns)[:, None]
+    for width in _BEAM[: min(_SIZE, columns) - 1]:
+        best = sets[np.argsort(fit(sets)[1])[:width]]
+        grown = np.sort(np.c_[best.repeat(columns, 0), np.tile(np.arange(columns), len(best))])
+        grown = grown[(np.diff(grown) > 0).all(axis=1)]
+        sets = grown[np.unique(grown @ columns ** np.arange(grown.shape[1]), return_index=True)[1]]
+    slopes, errors = fit(sets)
+    likelihood = (errors.min() / errors) ** (len(y) / 2 / _TEMPERATURE)
+    weighted = slopes * (likelihood / likelihood.sum())[:, None]
+    averaged = np.bincount(sets.ravel(), weighted.ravel(), columns).astype(float)
+    return Linear(averaged, float(y.mean() - mean @ averaged), mean)

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from lightning_bio.data import GalicianDataModule, TableDataModule
+from lightning_bio.data.tables import TableNeeds
+from lightning_bio.errors import BioError
+from lightning_bio.stats.metric_names import metric_names
+
+
+def loaded(frame, **options):
+    frame.to_csv("plots.csv", index=False)
+    data = TableDataModule(path="plots.csv", target="Wabg", **options)
+    data.load(TableNeeds())
+    return data
+
+
+def test_other_field_measurements_are_no_predictors_by_default(inventory):
+    data = loaded(inventory)
+    assert data.feature_names == tuple(inventory.columns[3:])
+    assert data.notes == ["Not used, as they are not known LiDAR metrics: Wst."]
+    assert data.plots.ids[7] == "007"
+
+
+def test_features_by_name_and_glob_in_any_spelling(inventory):
+    chosen = loaded(inventory, features=["elev.*", "INT_MEAN"]).feature_names
+    assert chosen == ("Elev P95", "Elev mean", "Elev stddev", "Int mean")
+    everything = loaded(inventory.assign(site="a", group=range(60)), features=["*"]).feature_names
+    assert everything == tuple(inventory.columns[2:])
+    with pytest.raises(BioError, match="not the target"):
+        loaded(inventory, features=["Wabg"])
+
+
+def test_unknown_column_names_are_not_guessed_at(inventory):
+    with pytest.raises(BioError, match=r"--data\.features"):
+        loaded(inventory.set_axis(["id", "Wabg", *"abcdefg"], axis=1))
+
+
+def test_gaps_and_idle_columns_are_handled_and_reported(inventory):
+    frame = inventory.assign(**{"Int minimum": 1, "Elev maximum": inventory["Elev P95"]})
+    frame = frame.astype(object)
+    frame.loc[1, "Wabg"] = ""
+    frame.loc[2, "Int mean"] = "-1.#IND00"
+    frame.iloc[3, 3:] = 0
+    frame.iloc[4, 3:] = ["", "", "", "", 0, 0, "", ""]
+    data = loaded(frame)
+    assert len(data.plots) == 58
+    assert data.descriptors[2, :3].tolist() == [0, 0, 0]
+    for note in (
+        "Wabg is missing: 001",
+        "all metrics are missing: 003",
+        "count as 0: 004",
+        "constant or empty: Int minimum",
+        "Int mean of the plots 002, 004",
+        "Elev maximum (= Elev P95)",
+    ):
+        assert note in " ".join(data.notes)
+
+
+def test_text_in_a_metric_and_a_totals_row_are_named_together(inventory):
+    frame = inventory.astype(object)
+    frame.loc[5, "Elev mean"], frame.loc[59, "FileTitle"] = "tall", "Total"
+    with pytest.raises(
+        BioError, match=r"(?s)row 61: 'Total'.*row 7 \(plot 005\): Elev mean 'tall'"
+    ):
+        loaded(frame)
+
+
+def test_two_tables_join_by_id_each_with_its_own_decimal_mark(inventory):
+    field = inventory[["FileTitle", "Wabg"]].rename(columns={"FileTitle": "plot_id"}).round(3)
+    extra = pd.DataFrame({"plot_id": ["X9"], "Wabg": [0.5]})
+    pd.concat([field[::-1], extra]).to_csv("field.csv", sep=";", decimal=",", index=False)
+    data = loaded(inventory.drop(columns="Wabg"), labels="field.csv")
+    np.testing.assert_allclose(data.plots.targets, field["Wabg"])
+    assert "has the id X9" in data.notes[0]
+
+
+def test_a_join_that_could_go_two_ways_is_refused(inventory):
+    ids = inventory["FileTitle"].to_numpy()
+    pd.DataFrame({"id": ids, "plot_id": ids[::-1], "Wabg": range(60)}).to_csv(
+        "field.csv", index=False
+    )
+    with pytest.raises(BioError, match="could be joined by"):
+        loaded(inventory, labels="field.csv")
+    assert loaded(inventory, labels="field.csv", id="plot_id").plots.targets[0] == 59
+
+
+def test_real_fusion_output_joined_or_mangled_by_r_gives_the_papers_48(reference):
+    fusion = reference / "fusion"
+    joined = GalicianDataModule(
+        path=fusion / "plots_minht2_above2_headers_restored.csv",
+        labels=fusion / "plots_minht2_above2_field.csv",
+        target="AGB",
+    )
+    mangled = GalicianDataModule(path=reference / "tables/nrs404/as_published.csv", target="AGB")
+    for data in (joined, mangled):
+        data.load(TableNeeds())
+    assert set(joined.feature_names) <= set(metric_names())
+    idle = set(metric_names()) - set(joined.feature_names)
+    assert all(name in " ".join(joined.notes) for name in idle)
+    np.testing.assert_allclose(joined.descriptors, mangled.descriptors)
+    np.testing.assert_allclose(joined.plots.targets, mangled.plots.targets)
