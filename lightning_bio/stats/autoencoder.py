@@ -12,14 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.lbfgs import minimise
 
 Array = NDArray[Any]
 
-_STEPS, _ROUGH_STEPS, _TOLERANCE = 2000, 80, 0.005
+_STEPS, _ROUGH_STEPS, _TOLERANCE = 2000, 80, 0.002
 _WORK = 10**11  # multiplications per product, over all steps
 _NOISY_ROWS = 1000
 _SPARSE_ACTIVATION = 0.1
@@ -67,7 +67,9 @@ class Autoencoder:
             gradient *= scale
             return value, gradient.ravel()
 
-        start = np.vstack([rng.normal(0, 0.03, (len(axes.T), hidden)), rng.normal(0, 0.1, hidden)])
+        start = rng.normal(0, 0.1, (len(scale), hidden))
+        start[:-1] *= 2 / np.sqrt(len(variances))
+        start[-1] += bool(penalties.sparsity) * logit(_SPARSE_ACTIVATION) / scale[-1]
         # Thousands of plots make each step dear, so they get fewer.
         steps = (
             _ROUGH_STEPS if rough else min(_STEPS, _WORK // (inputs.size * hidden) + _ROUGH_STEPS)

@@ -54,7 +54,7 @@ class AcrossDatasets:
 
     @classmethod
     def of(cls, reference: Floats, challenger: Floats, gains: Floats) -> Self:
-        """From both methods' scores and the challenger's gains: t if all are normal, else Wilcoxon."""
+        """From both methods' scores and the challenger's gains: t if normal, else Wilcoxon."""
         known = ~np.isnan(gains)
         gains = np.round(gains[known], 10)  # 0.64 - 0.41 must tie with 0.76 - 0.53
         lead = float(np.sign(gains).mean()) / 2 if len(gains) else np.nan

@@ -28,7 +28,7 @@ class AutoencoderMLRTask(TableTask):
         noise: For a denoising autoencoder: noise added to its input in training, in standard
             deviations of each metric, such as 0.3.
         sparsity: For a sparse autoencoder: the weight of the penalty that keeps each unit's mean
-            activation near 0.1, such as 0.01.
+            activation near 0.1, such as 0.1.
     """
 
     fitted_type = EncodedMLR

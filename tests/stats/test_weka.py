@@ -104,7 +104,7 @@ def test_inputs_need_not_be_centred():
 def test_the_denoising_variant_denoises_and_the_sparse_one_is_sparse():
     plain, denoising, sparse = (
         Autoencoder.fit(METRICS, 11, penalties, 0)
-        for penalties in (Penalties(), Penalties(noise=0.5), Penalties(sparsity=1))
+        for penalties in (Penalties(), Penalties(noise=0.5), Penalties(sparsity=20))
     )
     noisy = METRICS + 0.5 * METRICS.std(0) * np.random.default_rng(3).normal(size=METRICS.shape)
     errors = [
