@@ -107,6 +107,8 @@ class ModelCLI(LightningCLI):
             raise BioError(f"{error}\nSee bio {self.command} --help.") from error
         if self.command in _NEED_A_CHECKPOINT and not self.config.ckpt_path:
             raise BioError(f"bio {self.command} needs a trained model: set --ckpt_path.")
+        if not 0 <= self.config.seed_everything < 2**31:
+            raise BioError("--seed_everything must be from 0 to 2147483647.")
         if "data" in stored:
             _forget_labels(self.config.data.init_args, stored["data"]["init_args"])
 

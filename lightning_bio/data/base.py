@@ -1,6 +1,5 @@
 """What every labelled dataset shares: its table of plots, its split and its loaders."""
 
-import hashlib
 import inspect
 import logging
 from abc import ABC, abstractmethod
@@ -17,11 +16,11 @@ from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_bio.data.batches import Batch, Movable, Shuffle
-from lightning_bio.data.labels import join, join_keys
-from lightning_bio.data.plots import IDS, Plots, id_problems
-from lightning_bio.errors import BioError, listing, raise_problems
+from lightning_bio.data.columns import Columns, Note
+from lightning_bio.data.plots import Plots, short_hash
+from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.io.table import Table, read_table
+from lightning_bio.io.table import Table
 from lightning_bio.simulation import MARKER
 from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.splits import Indices, Split, hold_out
@@ -39,7 +38,7 @@ class PlotDataModule(LightningDataModule, ABC):
         target: The column to predict.
         id: The column of unique ids. By default `id`, or else the file names.
         group: Plots that share this column's value are never split between training and
-            scoring. By default the first of `group`, `plot` and `plot_id` that exists.
+            scoring. By default a column named like `group`, `plot` or `plot_id`.
         strata: The column to break the scores down by. By default `date` or `stratum`.
         val_fraction: Share of the training plots kept for choosing the checkpoint and
             calibrating the intervals, unless a `split` column names them.
@@ -84,7 +83,7 @@ class PlotDataModule(LightningDataModule, ABC):
         self.notes: list[str] = []  # all that was left out or assumed, for the report
         self.fingerprints: list[str] = []  # of each plot's input, whatever the plot is called
         self.descriptors: Floats  # (plots, D) numbers that sum up each plot
-        self._loaded: tuple[object, bool] | None = None
+        self._loaded: tuple[str, bool, object] | None = None
         self._split: Split | None = None
 
     @abstractmethod
@@ -115,7 +114,7 @@ class PlotDataModule(LightningDataModule, ABC):
         return loaded == needs
 
     def has_target(self) -> bool:
-        return self._read_plots(labelled=False)[0].target_column is not None
+        return self._read_plots(labelled=False, note=log.debug)[0].target_column is not None
 
     def source(self) -> Path:
         if self.path is None:
@@ -124,12 +123,14 @@ class PlotDataModule(LightningDataModule, ABC):
 
     def load(self, needs: object, labelled: bool = True) -> None:
         """Read and check everything for a model with these needs. One error names all problems."""
-        if self._loaded and self._loaded[1] >= labelled and self.serves(self._loaded[0], needs):
-            return
+        if self._loaded:
+            settings, with_labels, loaded = self._loaded
+            if settings == repr(self) and with_labels >= labelled and self.serves(loaded, needs):
+                return
         self.notes, self._loaded, self._split = [], None, None
-        self.plots, problems = self._read_plots(labelled)
+        self.plots, problems = self._read_plots(labelled, self.note)
         raise_problems(problems + self.read_inputs(needs, labelled))
-        self._loaded = (needs, labelled)
+        self._loaded = (repr(self), labelled, needs)
         if self.simulated:
             self.note("These data are simulated.")
 
@@ -157,7 +158,8 @@ class PlotDataModule(LightningDataModule, ABC):
         rest = np.setdiff1d(rest, val)
         if test is None:
             _, test = hold_out(rest, groups, self.test_fraction, self.split_seed)
-        rest = np.setdiff1d(rest, test)
+        # By group, since a given split may have put a copy of a held-out plot among the rest.
+        rest = rest[~np.isin(groups[rest], groups[test])]
         if not len(val):
             rest, val = hold_out(rest, groups, self.val_fraction, self.split_seed + 1)
         if len(rest) < 2:
@@ -166,11 +168,12 @@ class PlotDataModule(LightningDataModule, ABC):
 
     @property
     def groups(self) -> np.typing.NDArray[Any]:
-        """The plots' groups, merged wherever two rows hold the very same input."""
+        """The plots' groups, merged wherever a row copies another's input and measurement."""
         groups = self.plots.groups.copy()
-        first: dict[str, int] = {}
-        for plot, fingerprint in enumerate(self.fingerprints):
-            if (twin := first.setdefault(fingerprint, plot)) != plot:
+        first: dict[tuple[str, float], int] = {}
+        for plot, content in enumerate(zip(self.fingerprints, self.plots.targets, strict=True)):
+            # Bare plots are alike without being copies.
+            if content[1] and (twin := first.setdefault(content, plot)) != plot:
                 groups[groups == groups[plot]] = groups[twin]
         return groups
 
@@ -186,9 +189,7 @@ class PlotDataModule(LightningDataModule, ABC):
         plots = self.plots
         parts = None if plots.parts is None else plots.parts.tolist()
         facts = (plots.ids.tolist(), plots.targets.tolist(), plots.groups.tolist(), parts)
-        return hashlib.sha256(
-            repr((*facts, self.fingerprints, [m.tolist() for m in more])).encode()
-        ).hexdigest()[:16]
+        return short_hash((*facts, self.fingerprints, [indices.tolist() for indices in more]))
 
     def other_columns(self) -> pd.DataFrame:
         """The table's columns that predictions carry along."""
@@ -196,9 +197,6 @@ class PlotDataModule(LightningDataModule, ABC):
         return plots.table.cells.drop(
             columns=[*filter(None, [plots.id_column, plots.target_column])]
         )
-
-    def input_files(self) -> list[Path]:
-        return [self.plots.table.path, *([Path(self.labels)] if self.labels else [])]
 
     def note(self, message: str) -> None:
         self.notes.append(message)
@@ -235,47 +233,7 @@ class PlotDataModule(LightningDataModule, ABC):
         descriptors, targets = map(torch.tensor, (self.descriptors[rows], self.plots.targets[rows]))
         return Batch(torch.tensor(rows), self.inputs(rows), descriptors, targets)
 
-    def _read_plots(self, labelled: bool) -> tuple[Plots, list[str]]:
+    def _read_plots(self, labelled: bool, note: Note) -> tuple[Plots, list[str]]:
+        names = (self.target, self.id, self.group, self.strata, self.labels)
         table = self.read_table(self.source(), labelled)
-
-        def column(name: str | None, option: str, *usual: str) -> str | None:
-            """A named column must exist, except in prediction, where training named it."""
-            return table.require(name, option) if name and labelled else table.find(name, *usual)
-
-        problems: list[str] = []
-        if self.labels is None:
-            id_column = column(self.id, "--data.id", *IDS) or table.require("id", "--data.id")
-        else:
-            table, id_column, problems = self._join_labels(table, labelled)
-        plots = Plots(
-            table,
-            id_column,
-            column(self.target, "--data.target"),
-            column(self.group, "--data.group", "group", "plot", "plot_id"),
-            column(self.strata, "--data.strata", "date", "stratum"),
-        )
-        problems += plots.id_problems()
-        if labelled:
-            problems += plots.label_problems(allow_missing=self.drops_unlabelled)
-            unlabelled = np.isnan(plots.targets)
-            if self.drops_unlabelled and unlabelled.any() and not problems:
-                self.note(
-                    f"Left out, as {self.target} is missing: {listing(plots.ids[unlabelled])}."
-                )
-                plots = plots.select(~unlabelled)
-            problems += plots.split_problems()
-        return plots, problems
-
-    def _join_labels(self, table: Table, labelled: bool) -> tuple[Table, str, list[str]]:
-        labels = read_table(Path(str(self.labels)).expanduser())
-        key, label_key = join_keys(table, labels, self.id)
-        joined, unmatched = join(table, key, labels, label_key)
-        problems = id_problems(labels, label_key)
-        if unmatched and labelled:
-            message = f"{labels.path}: no plot in {table.path} has the id "
-            if self.drops_unlabelled and len(unmatched) < len(labels):
-                self.note(f"{message}{listing(unmatched)}.")
-            else:
-                example = f"Its ids look like '{table.text(key)[0]}'."
-                problems.append(f"{message}{', '.join(unmatched)}. {example}")
-        return joined, key, problems
+        return Columns(*names, self.drops_unlabelled).read(table, labelled, note)

@@ -12,7 +12,7 @@ from lightning_bio.data.cache import CloudNeeds, cached_plot
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest
+from lightning_bio.io.manifest import map_clouds, read_manifest
 from lightning_bio.io.table import Table
 from lightning_bio.nn.points import Points
 
@@ -38,7 +38,7 @@ class CloudDataModule(PlotDataModule):
     )
 
     def read_table(self, path: Path, labelled: bool) -> Table:
-        table = read_manifest(path, self.id)
+        table = read_manifest(path)
         if labelled and table.path.is_dir() and self.labels is None:
             raise BioError(
                 f"{path} holds clouds but no measurements: set --data.labels to a table with the "
@@ -63,9 +63,6 @@ class CloudDataModule(PlotDataModule):
 
     def inputs(self, plots: Sequence[int]) -> Points:
         return Points.join([self.clouds[plot].load() for plot in plots])
-
-    def input_files(self) -> list[Path]:
-        return [*super().input_files(), *cloud_paths(self.plots.table)]
 
     def baseline_features(self) -> Floats:
         return self.descriptors[:, :2]

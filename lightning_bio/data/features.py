@@ -1,21 +1,22 @@
 """Which columns of a table are predictors, and their values."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 
+from lightning_bio.data.columns import Note
 from lightning_bio.data.plots import IDS, Plots
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.numbers import is_missing, is_number
 from lightning_bio.io.table import Table, spelling
-from lightning_bio.stats.metric_names import MIN_POINTS, is_metric
+from lightning_bio.stats.metric_names import MIN_POINTS, THINNED, is_metric
 
-Note = Callable[[str], None]
-
-_NEVER_PREDICTORS = {spelling(name) for name in (*IDS, "split", "fold", "repeat", "column 1")}
+_NEVER_PREDICTORS = {
+    spelling(name) for name in (*IDS, "split", "fold", "repeat", "column 1", THINNED)
+}
 _ENOUGH_RECOGNISED = 5
 
 
@@ -47,8 +48,7 @@ def choose_features(plots: Plots, patterns: Sequence[str] | None, note: Note) ->
         if not re.search(r"[*?]", pattern) or pattern in table.cells:
             chosen.append(table.require(pattern, "--data.features"))
             continue
-        glob = "".join(p if p in "*?" else spelling(p) for p in re.split(r"([*?])", pattern))
-        matches = [column for column in candidates if fnmatchcase(spelling(column), glob)]
+        matches = [column for column in candidates if _matches(column, pattern)]
         if not set(matches) & set(numeric):
             raise BioError(f"{table.path}: no column of numbers matches '{pattern}'.")
         if text := [column for column in matches if column not in numeric]:
@@ -57,6 +57,11 @@ def choose_features(plots: Plots, patterns: Sequence[str] | None, note: Note) ->
     if not chosen or plots.target_column in chosen:
         raise BioError("--data.features must name at least one column, and not the target.")
     return list(dict.fromkeys(chosen))
+
+
+def check_matched(trained: Sequence[str], patterns: Sequence[str]) -> None:
+    if others := [name for name in trained if not any(_matches(name, p) for p in patterns)]:
+        raise BioError(f"--data.features leaves out {listing(others)}, which the model reads.")
 
 
 def read_features(plots: Plots, names: Sequence[str]) -> tuple[Floats, list[str]]:
@@ -86,6 +91,13 @@ def settle_gaps(x: Floats, names: Sequence[str], plots: Plots, note: Note) -> Fl
     x[gaps] = 0
     x[unread | empty] = np.nan
     return x
+
+
+def _matches(column: str, pattern: str) -> bool:
+    glob = "".join(
+        part if part in "*?" else spelling(part) for part in re.split(r"([*?])", pattern)
+    )
+    return fnmatchcase(spelling(column), glob)
 
 
 def _mostly_numbers(table: Table, column: str) -> bool:

@@ -1,5 +1,6 @@
 """The plots of a dataset: ids, labels and groups, whatever the model's input is."""
 
+import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -46,7 +47,7 @@ class Plots:
 
     @cached_property
     def groups(self) -> NDArray[Any]:
-        return self._column(self.group_column or self.id_column)
+        return np.char.lower(self._column(self.group_column)) if self.group_column else self.ids
 
     @cached_property
     def parts(self) -> NDArray[Any] | None:
@@ -56,6 +57,18 @@ class Plots:
             return None
         return np.array([_PARTS.get(cell.lower(), cell) for cell in self.table.text(column)])
 
+    @property
+    def label_keys(self) -> list[str]:
+        """These recognise a plot by its id and measurement, if its input has been saved anew."""
+        return [
+            short_hash((name, f"{value:.4g}"))
+            for name, value in zip(self.ids.tolist(), self.targets, strict=True)
+        ]
+
+    @property
+    def group_keys(self) -> list[str]:
+        return [short_hash(name) for name in self.groups.tolist()]
+
     def place(self, position: int) -> str:
         return f"{self.table.place(position)} (plot {self.ids[position]})"
 
@@ -63,7 +76,13 @@ class Plots:
         return replace(self, table=self.table.select(keep))
 
     def id_problems(self) -> list[str]:
-        return id_problems(self.table, self.id_column)
+        footers = [
+            f"{self.table.place(row)}: '{cell}' sums up other rows; delete it."
+            for row in range(max(0, len(self) - 3), len(self))
+            for cell in {self.ids[row], *self.table.cells.iloc[row, :2]}
+            if spelling(cell) in _FOOTERS and np.sum(self.table.cells.to_numpy() == cell) == 1
+        ]
+        return id_problems(self.table, self.id_column) + footers
 
     def label_problems(self, allow_missing: bool = False) -> list[str]:
         if self.target_column is None:
@@ -95,6 +114,10 @@ class Plots:
         return np.array(self.table.text(name))
 
 
+def short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
 def id_problems(table: Table, column: str) -> list[str]:
     """Name every blank and repeated id."""
     rows = defaultdict(list)
@@ -102,8 +125,6 @@ def id_problems(table: Table, column: str) -> list[str]:
         rows[name].append(position)
     problems = [f"{table.place(position)}: {column} is missing." for position in rows.pop("", [])]
     for name, (first, *others) in rows.items():
-        if spelling(name) in _FOOTERS:
-            problems.append(f"{table.place(first)}: '{name}' sums up other rows; delete it.")
         for position in others:
             problems.append(
                 f"{table.place(position)}: {column} '{name}' is already used in row "

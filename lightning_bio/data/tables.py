@@ -13,15 +13,14 @@ import torch
 from torch import Tensor
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.data.features import choose_features, read_features, settle_gaps
-from lightning_bio.data.plots import IDS
+from lightning_bio.data.features import check_matched, choose_features, read_features, settle_gaps
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.io.clouds import Units
-from lightning_bio.io.manifest import cloud_ids, is_cloud, read_manifest
+from lightning_bio.io.clouds import Units, is_cloud
+from lightning_bio.io.manifest import read_manifest
 from lightning_bio.io.table import Table, read_table, spelling
 from lightning_bio.stats.linear import Linear
-from lightning_bio.stats.metric_names import COVER, is_metric
+from lightning_bio.stats.metric_names import COVER, THINNED, is_metric, min_heights
 from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
 from lightning_bio.stats.scaling import varying
 from lightning_bio.stats.splits import Indices
@@ -71,13 +70,8 @@ class TableDataModule(PlotDataModule):
 
     def read_table(self, path: Path, labelled: bool) -> Table:
         if path.is_dir() or (path.is_file() and is_cloud(path)):
-            return read_manifest(path, self.id)
-        table = read_table(path)
-        if table.find(self.id, *IDS):
-            return table
-        paths = table.find("path")
-        numbers = [str(number + 1) for number in range(len(table))]
-        return table.with_columns(id=cloud_ids(table.text(paths)) if paths else numbers)
+            return read_manifest(path)
+        return read_table(path)
 
     def serves(self, loaded: object, needs: object) -> bool:
         return needs in (loaded, TableNeeds(self.feature_names))
@@ -86,7 +80,12 @@ class TableDataModule(PlotDataModule):
         if not isinstance(needs, TableNeeds | None):
             raise BioError(f"{type(self).__name__} serves metrics, but this model needs clouds.")
         known = needs and needs.features
-        self._add_cloud_metrics(known or self.features)
+        if self._lists_clouds(known or self.features):
+            self._add_cloud_metrics()
+        else:
+            self._adopt_settings(trained=bool(known))
+        if known and self.features:
+            check_matched(known, self.features)
         names = known or self.default_features()
         x, problems = read_features(self.plots, names)
         if problems:
@@ -94,7 +93,9 @@ class TableDataModule(PlotDataModule):
         x = settle_gaps(x, names, self.plots, self.note)
         blank = np.isnan(x).all(axis=1)
         if blank.all():
-            raise BioError(f"{self.source()}: no plot has any metrics.")
+            raise BioError(
+                f"{self.source()}: no plot has any metrics. For crops, lower --data.min_height."
+            )
         if blank.any():
             fate = "Left out" if labelled else "No prediction"
             self.note(f"{fate}, as all metrics are missing: {listing(self.plots.ids[blank])}.")
@@ -144,21 +145,32 @@ class TableDataModule(PlotDataModule):
             ([position[n] for n in names] for names in spelt if set(names) <= set(position)), []
         )
 
-    def _add_cloud_metrics(self, wanted: Sequence[str] | None) -> None:
+    def _lists_clouds(self, wanted: Sequence[str] | None) -> bool:
         table = self.plots.table
         listed = wanted and all("*" not in name and table.find(name) for name in wanted)
-        if table.find("path") and not listed and not any(map(is_metric, table.cells.columns)):
-            settings = MetricSettings(
-                self.min_height, self.pulse_density, self.units, self.normalise
-            )
-            frame, notes = plot_metrics(table, self.plots.ids.tolist(), settings)
-            for note in notes:
-                self.note(note)
-            cells = table.cells.join(frame.map(repr).astype(object))
-            self.plots = replace(self.plots, table=replace(table, cells=cells))
-        elif self.pulse_density:
+        return bool(table.find("path")) and not (listed or any(map(is_metric, table.cells.columns)))
+
+    def _add_cloud_metrics(self) -> None:
+        table = self.plots.table
+        settings = MetricSettings(self.min_height, self.pulse_density, self.units, self.normalise)
+        frame, notes = plot_metrics(table, self.plots.ids.tolist(), settings)
+        for note in notes:
+            self.note(note)
+        cells = table.cells.join(frame.map(repr).astype(object))
+        self.plots = replace(self.plots, table=replace(table, cells=cells))
+
+    def _adopt_settings(self, trained: bool) -> None:
+        """Take on how the table's metrics were made, so that a checkpoint measures clouds alike."""
+        table = self.plots.table
+        thinned = float(table.numbers(THINNED)[0][0]) if THINNED in table.cells else None
+        if not trained:
+            if heights := min_heights(table.cells.columns):
+                self.min_height = max(filter(None, heights), default=heights[-1])
+            self.pulse_density = self.pulse_density or thinned
+        if thinned != self.pulse_density and (thinned or not trained):
             raise BioError(
-                f"{table.path} holds metrics already; --data.pulse_density needs clouds."
+                f"{table.path} is of clouds thinned to {thinned or 'no set density'}, but "
+                f"--data.pulse_density is {self.pulse_density}. Give the clouds instead."
             )
 
     def _check_present(self, x: Floats, names: Sequence[str]) -> None:
@@ -182,7 +194,9 @@ class TableDataModule(PlotDataModule):
             self.note(f"Not used, as they repeat another column: {listing(copies)}.")
         kept = [same[0] for same in twins.values()]
         if not kept:
-            raise BioError(f"{self.source()}: no predictor differs between the plots.")
+            raise BioError(
+                f"{self.source()}: no predictor varies. For crops, lower --data.min_height."
+            )
         if len(kept) >= len(x):
             self.note(f"There are more predictors ({len(kept)}) than plots ({len(x)}).")
         return x[:, kept], [names[column] for column in kept]

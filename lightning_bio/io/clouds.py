@@ -7,6 +7,7 @@ from typing import Literal
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.files import reading
+from lightning_bio.io.xyz import looks_like_points, read_xyz
 
 Units = Literal["m", "cm", "mm", "ft"]
 
@@ -18,7 +19,7 @@ TEXT = (".xyz", ".pts", ".txt", ".csv", ".asc")  # the last three may also be ta
 def read_cloud(path: Path, units: Units = "m") -> Cloud:
     """Read a cloud into metres. `units` applies to a file that does not state its own."""
     suffix = path.suffix.lower()
-    # Each reader is imported on demand, as their libraries are slow to load.
+    # These readers are imported on demand, as their libraries are slow to load.
     with reading(path):
         if suffix in (".las", ".laz"):
             from lightning_bio.io.las import read_las
@@ -29,21 +30,27 @@ def read_cloud(path: Path, units: Units = "m") -> Cloud:
         elif suffix == ".pcd":
             from lightning_bio.io.pcd import read_pcd as read
         elif suffix in TEXT:
-            from lightning_bio.io.xyz import read_xyz as read
+            read = read_xyz
         else:
             raise BioError(f"not a known cloud format ({', '.join(sorted({*CLOUDS, *TEXT}))}).")
         cloud = read(path)
         return replace(cloud, xyz=cloud.xyz * METRES[units])
 
 
+def is_cloud(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in CLOUDS or (suffix in TEXT and looks_like_points(path))
+
+
 def find_clouds(folder: Path) -> list[Path]:
-    """The clouds under a folder. `.txt`, `.csv` and `.asc` count only if there are no others."""
-    files = [
+    """The clouds under a folder, hidden files aside."""
+    found = [
         path
         for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+        if not any(part[0] == "." for part in path.relative_to(folder).parts)
+        and path.is_file()
+        and is_cloud(path)
     ]
-    for suffixes in (CLOUDS, TEXT):
-        if found := [path for path in files if path.suffix.lower() in suffixes]:
-            return found
-    raise BioError(f"{folder}: no point clouds here ({', '.join(CLOUDS)}).")
+    if not found:
+        raise BioError(f"{folder}: no point clouds here ({', '.join(CLOUDS)}, or text).")
+    return found

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,12 +45,22 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse to write a result over a folder, or over a file that it is made from."""
-    if path.is_dir():
-        raise BioError(f"{path} is a folder: name a file to write.")
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+def check_output(
+    path: Path, inputs: Iterable[Path], is_earlier_output: Callable[[str], bool]
+) -> None:
+    """Refuse to write over anything but this command's earlier output, known by its first line."""
+    if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls"):
+        raise BioError(f"{path} is a folder or a workbook: name a plain file to write.")
+    if not path.is_file() or not path.stat().st_size:
+        return
+    if any(given.exists() and path.samefile(given) for given in inputs):
         raise BioError(f"{path} is one of the inputs: name another file to write.")
+    with path.open(encoding="utf-8", errors="replace") as file:
+        ours = is_earlier_output(file.readline(100_000).strip())
+    if not ours or (
+        path.name in ("predictions.csv", "report.html") and path.with_name("run.json").exists()
+    ):
+        raise BioError(f"{path} holds something else, and is left as it is: name another file.")
 
 
 def write_text(path: Path, text: str) -> None:

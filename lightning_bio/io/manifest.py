@@ -1,18 +1,16 @@
 """The list of clouds behind a path: a manifest, a folder or one cloud."""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 import pandas as pd
 
 from lightning_bio.errors import BioError
-from lightning_bio.io.clouds import CLOUDS, TEXT, find_clouds
+from lightning_bio.io.clouds import find_clouds, is_cloud
 from lightning_bio.io.table import Table, read_table
-from lightning_bio.io.xyz import looks_like_points
 
 T = TypeVar("T")
 
@@ -20,8 +18,8 @@ MANIFEST = "plots.csv"
 _MOST_THREADS = 8  # each holds a whole cloud
 
 
-def read_manifest(path: Path, id_column: str | None = None) -> Table:
-    """A table with `path` and an id column. A folder stands for its `plots.csv` or its clouds."""
+def read_manifest(path: Path) -> Table:
+    """A table with a `path` column. A folder stands for its `plots.csv` or its clouds."""
     if not path.exists():
         raise BioError(f"{path}: no such file or folder.")
     if path.is_dir():
@@ -31,14 +29,8 @@ def read_manifest(path: Path, id_column: str | None = None) -> Table:
     if is_cloud(path):
         return list_clouds(path.parent, [path])
     table = read_table(path)
-    paths = table.text(table.require("path"))
-    return table if table.find(id_column, "id") else table.with_columns(id=cloud_ids(paths))
-
-
-def is_cloud(path: Path) -> bool:
-    """Whether a file holds points; `.csv` and `.txt` files may hold either points or a table."""
-    suffix = path.suffix.lower()
-    return suffix in CLOUDS or (suffix in TEXT and looks_like_points(path))
+    table.require("path")
+    return table
 
 
 def list_clouds(folder: Path, clouds: list[Path]) -> Table:
@@ -73,13 +65,16 @@ def map_clouds(
     return [result for result in results if not isinstance(result, BioError)], problems
 
 
+def cloud_names(paths: list[str]) -> list[str]:
+    """File names without their folders and suffix."""
+    return [PureWindowsPath(path).stem.removesuffix(".copc") for path in paths]
+
+
 def cloud_ids(paths: list[str]) -> list[str]:
-    """File names without their suffix; with their folders too if the names repeat."""
-    files = [PurePosixPath(path.replace("\\", "/")) for path in paths]
-    stems = [file.stem.removesuffix(".copc") for file in files]
-    if max(Counter(stems).values()) == 1:
-        return stems
+    """The clouds' names; with their folders too if the names repeat."""
+    names = cloud_names(paths)
+    if len(set(names)) == len(names):
+        return names
     return [
-        os.path.normpath(f.parent / stem).replace(os.sep, "/")
-        for f, stem in zip(files, stems, strict=True)
+        (PureWindowsPath(p).parent / name).as_posix() for p, name in zip(paths, names, strict=True)
     ]

@@ -9,7 +9,7 @@ from lightning_bio.geometry.cloud import Floats
 
 # Blanks, what people type for them, and the C runtime's spellings of NaN in FUSION's output.
 _MISSING = re.compile(
-    r"|-+|\?|\.|n/?a|#n/a|null|none|-9999([.,]0*)?|[-+]?(nan(\(\w*\))?|inf(inity)?|1\.#\w+)", re.I
+    r"|-+|\?|\.|n/?a|#n/a|null|none|-9999?([.,]0*)?|[-+]?(nan(\(\w*\))?|inf(inity)?|1\.#\w+)", re.I
 )
 _SPACES = str.maketrans({"\u2212": "-"} | dict.fromkeys("\u00a0\u202f\u2019'", " "))
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -55,5 +55,5 @@ def parse_numbers(cells: Iterable[str], decimal: str) -> Floats:
     values = np.array(
         [float(c.translate(plain)) if pattern.fullmatch(c) else np.nan for c in spaced]
     )
-    values[(values == -9999) | np.isinf(values)] = np.nan
+    values[np.isin(values, (-999, -9999, np.inf, -np.inf))] = np.nan
     return values

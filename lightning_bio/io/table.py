@@ -39,7 +39,7 @@ class Table:
 
     path: Path
     cells: pd.DataFrame
-    commas_likely: bool = False  # saved with semicolons, as where the decimal mark is a comma
+    delimiter: str = ","  # which hints at the decimal mark
     borrowed: Mapping[str, "Table"] = field(default_factory=dict)  # where joined columns are from
 
     def __len__(self) -> int:
@@ -83,10 +83,12 @@ class Table:
         cells = self.text(column)
         mark = numbers.decimal_mark(cells)
         unsure = [] if mark else [i for i, c in enumerate(cells) if numbers.has_two_readings(c)]
-        if unsure and (self.commas_likely or any("," in cells[i] for i in unsure)):
-            own = self.cells.drop(columns=list(self.borrowed))
-            mark = numbers.decimal_mark(own.to_numpy().flat)
-            if mark is None:
+        with_comma = any("," in cells[i] for i in unsure)
+        if with_comma or (unsure and self.delimiter != ","):
+            mark = numbers.decimal_mark(
+                self.cells.drop(columns=list(self.borrowed)).to_numpy().flat
+            )
+            if mark is None and (with_comma or self.delimiter == ";"):
                 raise BioError(
                     f"{self.place(unsure[0])}: {column} '{cells[unsure[0]]}' may have decimals or "
                     "thousands. Save it without thousands separators, with 4 decimals, or as .xlsx."
@@ -113,7 +115,7 @@ def read_table(path: Path) -> Table:
             return Table(path, _below_header(_workbook_rows(path)))
         text = read_text(path)
         delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(text, delimiter))
-        return Table(path, _below_header(list(_split(text, delimiter))), delimiter == ";")
+        return Table(path, _below_header(list(_split(text, delimiter))), delimiter)
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -177,11 +179,13 @@ def _below_header(raw: list[list[str]]) -> pd.DataFrame:
     body = {number: row for number, row in rows.items() if number > start and row != header}
     if not body:
         raise BioError("the table has no rows under its header.")
+    # Writers may leave off a row's last, empty cells, but not ones that most rows fill.
+    needed = np.median([max(i for i, cell in enumerate(row, 1) if cell) for row in body.values()])
     for number, row in body.items():
-        if any(row[len(header) :]):
+        if any(row[len(header) :]) or len(row) < min(needed, len(header)):
             raise BioError(
-                f"row {number} has {len(row)} cells under a header of {len(header)}. Quote cells "
-                "that hold the separator, such as numbers with a decimal comma."
+                f"row {number} has {len(row)} cells under a header of {len(header)}. Give it one "
+                "per column, and quote those that hold the separator, such as a decimal comma."
             )
     names = [name or f"column {position}" for position, name in enumerate(header, start=1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

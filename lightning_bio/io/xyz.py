@@ -14,6 +14,7 @@ from lightning_bio.io.fields import cloud_from_fields, field_name
 from lightning_bio.io.files import read_text
 from lightning_bio.io.numbers import is_number
 
+_TABLE_COLUMNS = ("path", "id", "plot", "filetitle")
 _SEPARATORS = (";", r"\s+", ",")
 
 
@@ -57,10 +58,10 @@ def looks_like_points(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="ignore") as file:
         lines = [line.replace("\0", "").strip() for line in islice(file, 10)]
     rows = [[*filter(None, _cells(line, r"[\s,;]+"))] for line in lines if line and line[0] != "#"]
-    names = {field_name(cell) for row in rows for cell in row}
-    if {"x", "y", "z"} <= names:
-        return not names & {"path", "id"}
-    return bool(rows) and all(is_number(cell) for row in rows for cell in row)
+    for row in rows:
+        if {"x", "y", "z"} <= (names := set(map(field_name, row))):
+            return not any(name.startswith(_TABLE_COLUMNS) for name in names)
+    return any(len(row) >= 3 for row in rows) and all(is_number(c) for row in rows for c in row)
 
 
 def _first_point(lines: list[str]) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """The names of LiDAR metrics: those that we compute, and those that we recognise in a table."""
 
 import re
+from collections.abc import Iterable
 
 from lightning_bio.io.table import spelling
 
@@ -12,6 +13,7 @@ STATISTICS = (
     *("AAD", *(f"P{percentile:02}" for percentile in PERCENTILES)),
 )
 COVER = f"Percentage first returns above {COVER_HEIGHT:.2f}"
+THINNED = "Thinned to pulses per m2"  # a column that records the setting; no metric
 
 # Names such as `hmean` or `H95` are left out on purpose: field crews use them too.
 _FUSION = (
@@ -32,6 +34,12 @@ def metric_names(min_height: float | None = COVER_HEIGHT) -> list[str]:
     """The paper's 48. As in FUSION, the count's name records the minimum height."""
     count = "Total return count" + ("" if min_height is None else f" above {min_height:.2f}")
     return [*(f"{of} {name}" for of in ("Elev", "Int") for name in STATISTICS), COVER, count]
+
+
+def min_heights(columns: Iterable[str]) -> list[float | None]:
+    """The minimum heights that these columns' names record; None for the count of all points."""
+    found = (re.fullmatch(r"totalreturncount(?:above(\d+))?", spelling(name)) for name in columns)
+    return [int(match[1]) / 100 if match[1] else None for match in found if match]
 
 
 def is_metric(column: str) -> bool:

@@ -26,6 +26,8 @@ class Checkpoint:
     def read(cls, path: str | Path) -> Self:
         path = Path(path).expanduser()
         if path.is_dir():
+            if not (path / "checkpoints").is_dir():
+                raise BioError(f"{path} holds no trained model: only `bio fit` leaves one.")
             path = path / "checkpoints/best.ckpt"
         with reading(path):
             try:

@@ -34,6 +34,8 @@ class Training:
     baseline: Linear
     train_plots: list[str]  # fingerprints
     val_plots: list[str]
+    seen_labels: list[str]  # hashes: see `Plots.label_keys`
+    seen_groups: list[str]
     interval: Interval = field(default_factory=Interval)
     features: list[str] = field(default_factory=list)  # the columns that a table model reads
 
@@ -51,6 +53,8 @@ class Training:
             data.fit_baseline(seen),
             [data.fingerprints[plot] for plot in train],
             [data.fingerprints[plot] for plot in val],
+            np.array(data.plots.label_keys)[seen].tolist(),
+            np.unique(np.array(data.plots.group_keys)[seen]).tolist(),
         )
 
     def bounded(self, predicted: Floats) -> Floats:

@@ -45,6 +45,8 @@ def write_report(
 
 
 def scores_text(scores: Mapping[str, Any]) -> str:
+    if not scores["n"]:
+        return "No plots were held out, so there are no scores."
     lines = [
         f"{scores['target']}: {scores['scored_on']}" + " (simulated data)" * scores["simulated"],
         " " * 10 + "".join(f"{name.upper():>10}" for name in SCORES),

@@ -85,6 +85,8 @@ def build_trainer(
         "precision": options.get("precision") or _default_precision(options.get("accelerator")),
         "default_root_dir": root,
     }
+    if options.get("val_check_interval") == 0:
+        raise BioError("--trainer.val_check_interval must be positive.")
     try:
         trainer = Trainer(**options)
     except ValueError as error:
@@ -124,6 +126,7 @@ def predict_plots(
     if len(plots) and model.closed_form:  # a Trainer's set-up would take longer than this
         predicted[plots] = model.predict_step(data.batch(plots.tolist()))[1].numpy()
     elif len(plots):
+        trainer.limit_predict_batches = 1.0  # whatever `fast_dev_run` has set
         batches: list[Any] = trainer.predict(model, data.loader(plots)) or []
         shares: list[Any] = [[(index.numpy(), values.cpu().numpy()) for index, values in batches]]
         if trainer.world_size > 1:
@@ -132,7 +135,9 @@ def predict_plots(
         for index, values in (batch for share in shares for batch in share):
             predicted[index] = values
     if not np.isfinite(predicted[plots]).all():
-        raise BioError("some plots got no prediction: drop --trainer.limit_predict_batches.")
+        raise BioError(
+            "the model gives a prediction that is not finite: check the units of the input."
+        )
     return predicted[plots]
 
 

@@ -58,7 +58,7 @@ def compare(runs: list[Path], out: Path | None = None) -> Comparison:
     sections = [_one_dataset(scored)] if len(datasets) == 1 else _several_datasets(datasets)
     comparison = Comparison(sections, any(run.scores["simulated"] for run in scored))
     if out is not None:
-        check_output(Path(out), [file for run in runs for file in Path(run).iterdir()])
+        check_output(Path(out), [], lambda line: line == "<!doctype html><!-- lightning_bio -->")
         write_page(Path(out), "comparison.html", title="Comparison", comparison=comparison)
     return comparison
 

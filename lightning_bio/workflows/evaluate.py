@@ -7,6 +7,7 @@ import numpy as np
 
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.errors import BioError
+from lightning_bio.io.table import spelling
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.regression import RegressionTask, Training
 from lightning_bio.training.run import Run
@@ -41,17 +42,25 @@ def evaluate(
 
 
 def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[Indices, str]:
-    """Plots are recognised by their content, so no edit of the table lets a seen one through."""
+    if spelling(data.target) != spelling(known.target) and data.plots.table.find(known.target):
+        raise BioError(f"the model predicts {known.target}, not {data.target}.")
     validated = np.isin(data.fingerprints, known.val_plots)
     if stage == "val" and validated.any():
         return np.flatnonzero(validated), "validation plots"
-    seen = np.isin(
-        data.groups, data.groups[validated | np.isin(data.fingerprints, known.train_plots)]
-    )
+    if stage == "val":
+        data.note("None of these plots was used for validation, so the unseen ones are scored.")
+    seen = validated | np.isin(data.fingerprints, known.train_plots)
+    seen |= np.isin(data.plots.label_keys, known.seen_labels)
+    seen = np.isin(data.groups, data.groups[seen])
     parts = data.plots.parts
     wanted = parts == stage if parts is not None and stage in parts else np.ones_like(seen)
-    if not (wanted & ~seen).any():
+    plots = np.flatnonzero(wanted & ~seen)
+    if not len(plots):
         raise BioError(f"{data.source()}: the model was trained on all of these plots' groups.")
     if repeated := (wanted & seen).sum():
         data.note(f"Not scored: {repeated} plots of groups that the model has seen in training.")
-    return np.flatnonzero(wanted & ~seen), "held-out plots"
+    # The same name may be the same ground on another date, or another site's plot 1.
+    if namesakes := np.isin(data.plots.group_keys, known.seen_groups)[plots].sum():
+        column = data.plots.group_column or "id"
+        return plots, f"new scans, of which {namesakes} share their {column} with training plots"
+    return plots, "held-out plots"

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+import numpy as np
 from lightning.pytorch import seed_everything
 
 from lightning_bio.data.base import PlotDataModule
@@ -39,18 +40,27 @@ def fit(
         checkpoint = Checkpoint.read(ckpt_path)
         checkpoint.restore(model)
         start = checkpoint.path
-        if set(model.trained_on.train_plots) != {data.fingerprints[plot] for plot in split.train}:
-            raise BioError(f"{start} was trained on other plots, so it cannot be continued here.")
+        _check_continuable(model, data, start)
     with open_session("fit", model, data, settings, run) as session:
         if run.finished:
             Checkpoint.read(run.best).restore(model)
             return run
-        log.info(
-            "%d plots to train on, %d for validation and %d held out, split by %s",
-            *map(len, (split.train, split.val, split.test)),
-            data.plots.group_column or "row",
-        )
+        sizes = map(len, (split.train, split.val, split.test))
+        log.info("%d plots to train on, %d for validation and %d held out", *sizes)
         train(session.trainer, model, data, run, settings.seed, [session.tracker], start)
         scored_on = f"{len(split.test)} held-out plots"
         session.finish(session.estimate(split.test), scored_on, histories=[run.history])
     return run
+
+
+def _check_continuable(model: RegressionTask, data: PlotDataModule, checkpoint: Path) -> None:
+    known, fingerprints = model.trained_on, np.array(data.fingerprints)
+    if model.closed_form:
+        raise BioError(
+            "this model is solved at once, so there is nothing to continue: fit it anew."
+        )
+    if known.target != data.target:
+        raise BioError(f"{checkpoint} predicts {known.target}, not {data.target}.")
+    for before, now in ((known.train_plots, data.split.train), (known.val_plots, data.split.val)):
+        if set(before) != set(fingerprints[now]):
+            raise BioError(f"{checkpoint} was trained on other plots, so it cannot continue here.")

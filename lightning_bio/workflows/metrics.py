@@ -1,5 +1,6 @@
 """FUSION's metrics for clouds."""
 
+import csv
 import logging
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ from lightning_bio.io.clouds import Units
 from lightning_bio.io.files import check_output
 from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest
 from lightning_bio.io.table import Table, spelling, write_table
+from lightning_bio.stats.metric_names import THINNED, is_metric
 from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
 
 log = logging.getLogger(__name__)
@@ -35,24 +37,43 @@ def metrics(
         normalise: Subtract the ground first, for clouds whose z is an elevation.
     """
     settings = MetricSettings(min_height, pulse_density, units, normalise)
-    manifest = _merged([read_manifest(Path(path)) for path in paths])
+    manifest = _merged([_with_ids(read_manifest(Path(path))) for path in paths])
     clouds, ids = cloud_paths(manifest), manifest.text(manifest.require("id"))
     if out is not None:
-        check_output(Path(out), [*map(Path, paths), manifest.path, *clouds])
+        written = {"FileTitle", THINNED, *manifest.cells.columns}
+        check_output(
+            Path(out),
+            [*map(Path, paths), manifest.path],
+            # An earlier output may be replaced, unless columns have been added to it since.
+            lambda header: (
+                header.startswith("FileTitle,")
+                and all(name in written or is_metric(name) for name in next(csv.reader([header])))
+            ),
+        )
     values, notes = plot_metrics(manifest, ids, settings)
     for note in notes:
         log.warning(note)
-    replaced = {spelling(name) for name in ("FileTitle", *values.columns)}
+    replaced = {spelling(name) for name in ("FileTitle", THINNED, *values.columns)}
     kept = manifest.cells[[name for name in manifest.cells if spelling(name) not in replaced]]
     # Paths are relative to the table that holds them, so the output is a manifest too.
     base = Path(out).resolve().parent if out else Path.cwd()
     kept = kept.assign(**{manifest.require("path"): [_relative(cloud, base) for cloud in clouds]})
     table = pd.concat([kept, values], axis=1).reset_index(drop=True)
     table.insert(0, "FileTitle", ids)
+    if pulse_density:
+        table[THINNED] = pulse_density
     if out is not None:
         write_table(Path(out), table)
         log.info("Wrote the metrics of %d clouds to %s", len(table), out)
     return table
+
+
+def _with_ids(manifest: Table) -> Table:
+    if manifest.find("id"):
+        return manifest
+    named = manifest.find("FileTitle")
+    paths = manifest.text(manifest.require("path"))
+    return manifest.with_columns(id=manifest.text(named) if named else cloud_ids(paths))
 
 
 def _merged(manifests: list[Table]) -> Table:

@@ -27,7 +27,9 @@ def predict(
     """One row per plot, in the input's order, also written to `out` if given."""
     data.load(model.needs, labelled=False)
     if out is not None:
-        check_output(Path(out), data.input_files())
+        check_output(
+            Path(out), [data.plots.table.path], lambda line: line.startswith("id,prediction,")
+        )
     plots = np.arange(len(data.plots))
     with quiet_lightning():
         trainer = build_trainer(model, settings or Settings(), Path())

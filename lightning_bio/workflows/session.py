@@ -87,5 +87,8 @@ def open_session(
             else:
                 log.info("Run directory: %s", run.path)
                 log.info("%s; %s, %s", summary, trainer.strategy.root_device, trainer.precision)
+                if command in ("fit", "crossval"):
+                    group_column = data.plots.group_column or "row, as there is no --data.group"
+                    log.info("Split by %s", group_column)
                 stack.enter_context(tracker)
         yield Session(run, model, data, trainer, tracker)

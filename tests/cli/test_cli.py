@@ -29,7 +29,7 @@ def test_a_real_process_prints_only_what_matters(tiny):
     assert result.returncode == 0
     assert "compiled back end" in result.stderr
     assert "simulated" in result.stdout
-    assert len(result.stderr.splitlines()) <= 8, result.stderr
+    assert len(result.stderr.splitlines()) <= 9, result.stderr
     assert len(list(Path("runs").iterdir())) == 1
 
 

@@ -55,7 +55,7 @@ def test_a_split_column_is_followed_unless_it_separates_a_group(copy, manifest):
     by_plot = manifest.assign(split=np.where(manifest["plot"] == "P001", "Test", "train"))
     assert loaded(copy, by_plot).split.test.tolist() == [0, 15, 30]
     by_date = manifest.assign(split=["test"] * 15 + ["train"] * 30)
-    with pytest.raises(BioError, match=r"share a plot.*P001, P002"):
+    with pytest.raises(BioError, match=r"share a plot.*p001, p002"):
         loaded(copy, by_date)
 
 
@@ -143,3 +143,13 @@ def test_real_wheat_lists_and_cloud(reference):
     data.load(WHEAT, labelled=False)
     assert data.plots.targets.tolist() == [477.15]
     assert data.descriptors[0, 0] == pytest.approx(0.5, abs=0.05)
+
+
+def test_one_name_in_several_folders_is_one_plot(copy, manifest):
+    for row in manifest.itertuples():
+        (copy / row.date).mkdir(exist_ok=True)
+        (copy / row.path).rename(copy / row.date / f"{row.plot}.laz")
+    by_date = manifest.assign(path=manifest["date"] + "/" + manifest["plot"] + ".laz")
+    data = loaded(copy, by_date[["path", "biomass"]])
+    assert data.plots.ids[0] == "2020-01-01/P001"
+    assert not set(data.split.test % 15) & set(data.split.seen % 15)

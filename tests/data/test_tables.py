@@ -100,3 +100,14 @@ def test_real_fusion_output_joined_or_mangled_by_r_gives_the_papers_48(reference
     assert all(name in " ".join(joined.notes) for name in idle)
     np.testing.assert_allclose(joined.descriptors, mangled.descriptors)
     np.testing.assert_allclose(joined.plots.targets, mangled.plots.targets)
+
+
+def test_row_numbers_never_join_to_plot_numbers(inventory):
+    pd.DataFrame({"plot": range(1, 70), "Wabg": 1}).to_csv("field.csv", index=False)
+    with pytest.raises(BioError, match=r"look like 'row 2'; --data\.id"):
+        loaded(inventory.rename(columns={"FileTitle": "Parcela"}), labels="field.csv")
+
+
+def test_a_given_fold_is_not_trained_on_through_a_copy(inventory):
+    data = loaded(pd.concat([inventory, inventory.assign(FileTitle=range(100, 160))]))
+    assert set(data.make_split(np.arange(10)).train % 60) == set(range(10, 60))

@@ -120,7 +120,9 @@ def test_a_header_that_claims_a_trillion_points_is_refused(tmp_path):
 def test_a_folder_lists_clouds_but_not_notes_or_hidden_files(tmp_path):
     for name in ("a.LAZ", "._a.LAZ", "README.txt", "labels.csv"):
         (tmp_path / name).touch()
-    assert find_clouds(tmp_path) == [tmp_path / "a.LAZ"]
+    (tmp_path / "metrics.csv").write_text("FileTitle,x,y,z\n1,2,3,4\n")
+    (tmp_path / "b.txt").write_text("1 2 3\n")
+    assert find_clouds(tmp_path) == [tmp_path / "a.LAZ", tmp_path / "b.txt"]
 
 
 def test_public_sample_files(reference):

@@ -72,6 +72,7 @@ def test_text_among_numbers_is_named():
 def test_a_number_with_two_readings_is_settled_by_other_cells_or_refused():
     assert table("id;v;w\na;1,234;0,5\n").numbers("v")[0] == [1.234]
     assert table("id;v;w\na;1.234;0,5\n").numbers("v")[0] == [1234]
+    assert table("id\tv\tw\na\t1.234\t0,5\n").numbers("v")[0] == [1234]
     with pytest.raises(BioError, match="row 2: v '1,234' may have decimals or thousands"):
         table("id;v\na;1,234\n").numbers("v")
 
@@ -82,6 +83,7 @@ def test_a_number_with_two_readings_is_settled_by_other_cells_or_refused():
         ("id,v\na,1\nb,2,5\nc,3\n", "row 3 has 3 cells"),
         ("id,v,v\na,1,2\n", "named v"),
         ("id,v\n", "no rows"),
+        ("id,v,w\na,1,2\nb,2\nc,3,4\n", "row 3 has 2 cells"),
     ],
 )
 def test_a_broken_table_is_refused(content, cause):
@@ -89,7 +91,7 @@ def test_a_broken_table_is_refused(content, cause):
         table(content)
 
 
-@given(st.lists(st.floats(-9000, 1e18, allow_subnormal=False), min_size=1, max_size=20))
+@given(st.lists(st.floats(-900, 1e18, allow_subnormal=False), min_size=1, max_size=20))
 def test_numbers_survive_a_round_trip(values):
     write_table(Path("out.csv"), pd.DataFrame({"id": "a", "v": values}))
     assert read_table(Path("out.csv")).numbers("v")[0].tolist() == values

@@ -60,5 +60,5 @@ def test_folds_that_leak_or_omit_plots_are_refused(refused, tiny, manifest):
     manifest[["id", "fold"]][:-1].to_csv("folds.csv", index=False)
     message = refused("crossval", *tiny, "--folds", "folds.csv")
     assert "in no fold: P015_2020-03-21" in message
-    assert "flatter the scores: P001" in message
+    assert "flatter the scores: p001" in message
     assert not Path("runs").exists()

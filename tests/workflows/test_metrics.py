@@ -63,3 +63,22 @@ def test_the_output_trains_as_it_is_on_bionets_split(bio, trial, trained):
     one = trial / f"clouds/{clouds['id'][0]}.laz"
     bio("predict", "--ckpt_path", "clouds", "--data.path", one, "--out", "one.csv")
     assert pd.read_csv("one.csv")["prediction"][0] == pytest.approx(clouds["prediction"][0])
+
+
+def test_a_model_measures_clouds_as_its_table_was_measured(bio, trial):
+    for _ in range(2):  # an earlier output may be replaced
+        bio("metrics", trial, "--min_height", 0.1, "--pulse_density", 300, "--out", "m.csv")
+    bio(
+        "fit",
+        "--config",
+        "table.yaml",
+        "--data.path",
+        "m.csv",
+        "--wandb.mode",
+        "disabled",
+        "--run_dir",
+        "run",
+    )
+    for path, out in (("m.csv", "table.csv"), (trial, "clouds.csv")):
+        bio("predict", "--ckpt_path", "run", "--data.path", path, "--out", out)
+    np.testing.assert_allclose(*(pd.read_csv(n)["prediction"] for n in ("table.csv", "clouds.csv")))

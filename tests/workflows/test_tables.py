@@ -123,3 +123,25 @@ def test_intervals_cover_held_out_plots(bio):
 
 def test_galicia_without_data_says_what_it_takes(refused):
     assert re.search("(?s)not public.*CloudMetrics", refused("fit", "--config", "galicia.yaml"))
+
+
+def test_training_plots_are_never_scored_as_held_out(bio, refused, inventory):
+    bio("fit", "--config", "mlr.yaml", *DATA, "--run_dir", "run")
+    inventory.assign(**{"Elev P95": inventory["Elev P95"].round(1)}).to_csv(
+        "rounded.csv", index=False
+    )
+    bio("test", "--ckpt_path", "run", "--data.path", "rounded.csv", "--run_dir", "rounded")
+    assert read("rounded/predictions.csv").index.equals(read("run/predictions.csv").index)
+    inventory.set_index("FileTitle").mul(1.1).to_csv("later.csv")
+    bio("test", "--ckpt_path", "run", "--data.path", "later.csv", "--run_dir", "later")
+    assert "48 share their id with training plots" in Run(Path("later")).scores["scored_on"]
+    assert "predicts Wabg, not Wst" in refused("test", "--ckpt_path", "run", "--data.target", "Wst")
+
+
+@pytest.mark.parametrize("out", ["run/predictions.csv", "run/checkpoints/best.ckpt", "field.csv"])
+def test_predictions_overwrite_nothing_else(out, bio, refused):
+    bio("fit", "--config", "mlr.yaml", *DATA, "--run_dir", "run")
+    Path("field.csv").write_text("id,Wabg\n1,2\n")
+    before = Path(out).read_bytes()
+    assert "left as it is" in refused("predict", "--ckpt_path", "run", "--out", out)
+    assert Path(out).read_bytes() == before
