@@ -49,9 +49,11 @@ def step(backbone, features, sites, backend, bf16):
     return time.perf_counter() - start
 
 
-def measure(config, data, device, repeats):
+def measure(config, data, device, repeats, widths):
     config = yaml.safe_load((ROOT / f"configs/{config}.yaml").read_text())
-    model = BioNetTask(**config["model"]["init_args"]).to(device)
+    model = BioNetTask(**config["model"]["init_args"] | ({"widths": widths} if widths else {})).to(
+        device
+    )
     data.load(model.needs)
     plots = range(config["data"]["init_args"]["batch_size"])
     features, sites = voxelise(data.inputs(plots).to(device), model.grid)
@@ -73,6 +75,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--widths", type=int, nargs="+", help="instead of each config's")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     if args.device.type == "cpu":
@@ -88,7 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BIO_CACHE_DIR"] = scratch
         for name, config, data in cases(Path(scratch)):
-            voxels, seconds = measure(config, data, args.device, args.repeats)
+            voxels, seconds = measure(config, data, args.device, args.repeats, args.widths)
             row = f"{name:8}{voxels:>9,}{1000 * seconds['spconv']:>9.1f}"
             for key, ratios in speedups.items():
                 ratios.append(seconds["spconv"] / seconds[key])

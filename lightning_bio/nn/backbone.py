@@ -15,11 +15,15 @@ def _kernel(in_channels: int, out_channels: int, gain: float = 2**0.5) -> nn.Par
     return nn.Parameter(torch.randn(WINDOW, in_channels, out_channels) * scale)
 
 
-class Activation(nn.LayerNorm):
-    """Normalisation and ReLU. Each voxel is normalised alone, so plots never affect each other."""
+class Activation(nn.Module):
+    """LayerNorm and ReLU. Each voxel is normalised alone, so plots never affect each other."""
 
-    def forward(self, x: SparseTensor) -> SparseTensor:  # type: ignore[override]
-        return x.with_features(super().forward(x.features).relu_())
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return x.activate(self.weight, self.bias)
 
 
 class ResidualBlock(nn.Module):

@@ -17,7 +17,7 @@ class BioNet(nn.Module):
         self,
         in_channels: int,
         grid: Shape,
-        widths: Sequence[int] = (16, 32, 64, 128),
+        widths: Sequence[int] = (16, 32, 64, 64),
         blocks: int = 2,
         token_width: int = 512,
         heads: int = 8,

@@ -60,7 +60,7 @@ class BioNetTask(RegressionTask):
         voxel_size: Triple = (0.08, 0.05, 0.075),
         rows: bool = True,
         channels: Sequence[str] = (),
-        widths: Sequence[int] = (16, 32, 64, 128),
+        widths: Sequence[int] = (16, 32, 64, 64),
         blocks: int = 2,
         token_width: int = 512,
         heads: int = 8,

@@ -76,6 +76,16 @@ def test_max_pool_matches_dense(mask, window):
     assert_same_with_gradients(out, expected.permute(0, 2, 3, 4, 1), [features])
 
 
+@pytest.mark.parametrize("width", [5, 16])
+@given(mask=masks())
+def test_activation_and_gradients_match_layer_norm(width, mask):
+    shapes = ((int(mask.sum()), width), (width,), (width,))
+    x, scale, shift = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    out = sparse_tensor(x, Sites.from_mask(mask), "compiled").activate(scale, shift).features
+    expected = torch.nn.functional.layer_norm(x.double(), [width], scale.double(), shift.double())
+    assert_same_with_gradients(out, expected.relu(), inputs)
+
+
 def backbone_results(backend, device="cpu", dtype=None):
     torch.manual_seed(0)
     mask = torch.rand(2, 23, 18, 9) < 0.15

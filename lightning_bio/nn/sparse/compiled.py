@@ -14,19 +14,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from lightning_bio.nn.sparse.activation import NormRelu
 from lightning_bio.nn.sparse.neighbours import EMPTY, WINDOW, Neighbours
 from lightning_bio.nn.sparse.simd import (
-    CHANNEL_BLOCK,
+    BLOCK,
     LANES,
-    PAIR_BLOCK,
+    SHORT_BLOCK,
     add_outer_products,
     add_products,
 )
+from lightning_bio.nn.threads import use_torch_threads
 
 Floats = NDArray[np.float32]
 
 _MAX_TILE = 256  # a row within a tile fits a byte
-_PAIRS_IN_CACHE = 48
+_PAIRS_IN_CACHE = 64
 
 
 class _Pairs(NamedTuple):
@@ -43,7 +45,7 @@ _pairs_of: WeakKeyDictionary[Neighbours, _Pairs] = WeakKeyDictionary()
 
 def convolve(features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
     """(N, C_in) features and a (27, C_in, C_out) weight give (M, C_out)."""
-    padded = _whole_lanes(weight)
+    padded = _padded(weight, LANES)
     out = torch.empty(len(neighbours.centres), padded.shape[-1], dtype=torch.float32)
     _convolve(out.numpy(), _floats(features), padded, *_pairs(neighbours))
     return out[:, : weight.shape[-1]]
@@ -51,33 +53,30 @@ def convolve(features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor
 
 def correlate(features: Tensor, gradient: Tensor, neighbours: Neighbours) -> Tensor:
     """(N, C_in) features and an (M, C_out) gradient give the weight's, (27, C_in, C_out)."""
-    padded, pairs = _whole_lanes(gradient), _pairs(neighbours)
-    shares = max(1, min(_use_torch_threads(), len(pairs.starts)))
-    out = torch.empty(shares, WINDOW, features.shape[1], padded.shape[-1], dtype=torch.float32)
-    _correlate(out.numpy(), _floats(features), padded, *pairs)
-    return out.sum(0)[..., : gradient.shape[-1]]
+    x, padded = _padded(features, SHORT_BLOCK), _padded(gradient, LANES)
+    pairs = _pairs(neighbours)
+    shares = min(use_torch_threads(), len(pairs.starts))
+    out = torch.empty(shares, WINDOW, x.shape[1], padded.shape[1], dtype=torch.float32)
+    _correlate(out.numpy(), x, padded, *pairs)
+    return out.sum(0)[:, : features.shape[1], : gradient.shape[1]]
+
+
+def activate(features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    out: Tensor = NormRelu.apply(features.float(), scale, shift)  # type: ignore[no-untyped-call]
+    return out
 
 
 def _floats(tensor: Tensor) -> Floats:
     return tensor.detach().float().contiguous().numpy()
 
 
-def _whole_lanes(tensor: Tensor) -> Floats:
-    missing = -tensor.shape[-1] % LANES
+def _padded(tensor: Tensor, multiple: int) -> Floats:
+    missing = -tensor.shape[-1] % multiple
     return _floats(pad(tensor, (0, missing)) if missing else tensor)
 
 
-def _use_torch_threads() -> int:
-    wanted = torch.get_num_threads()
-    threads: int = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(threads)
-    if torch.get_num_threads() != wanted:  # starting Numba resets the OpenMP pool that they share
-        torch.set_num_threads(wanted)
-    return threads
-
-
 def _pairs(neighbours: Neighbours) -> _Pairs:
-    threads = _use_torch_threads()
+    threads = use_torch_threads()
     if neighbours not in _pairs_of:
         rows = max(1, len(neighbours.centres))
         # Equal shares for the threads matter at the coarse levels, which have few tiles.
@@ -121,14 +120,15 @@ def _convolve(out, features, weight, targets, sources, starts, tile):  # type: i
             flat[i] = 0
         for tap in range(WINDOW):
             matrix, stop = weight[tap], starts[t, tap + 1]
-            for pair in range(starts[t, tap], stop, PAIR_BLOCK):
+            for pair in range(starts[t, tap], stop, BLOCK):
                 for column in range(0, out.shape[1], LANES):
                     add_products(sums, features, matrix, to, source, pair, stop, column)
 
 
 @numba.njit(parallel=True, cache=True)
-def _correlate(out, features, gradient, targets, sources, starts, tile):  # type: ignore[no-untyped-def]
+def _correlate(out, x, gradient, targets, sources, starts, tile):  # type: ignore[no-untyped-def]
     shares, tiles = len(out), len(starts)
+    in_blocks = x.shape[1] - x.shape[1] % (2 * BLOCK)  # the rest is whole short blocks
     for share in numba.prange(shares):
         flat = out[share].reshape(-1)
         for i in range(len(flat)):
@@ -139,8 +139,12 @@ def _correlate(out, features, gradient, targets, sources, starts, tile):  # type
                 sums, end = out[share, tap], starts[t, tap + 1]
                 for pair in range(starts[t, tap], end, _PAIRS_IN_CACHE):
                     stop = min(pair + _PAIRS_IN_CACHE, end)
-                    for channel in range(0, features.shape[1], CHANNEL_BLOCK):
-                        for column in range(0, gradient.shape[1], LANES):
+                    for column in range(0, gradient.shape[1], LANES):
+                        for c in range(0, in_blocks, BLOCK):
                             add_outer_products(
-                                sums, features, rows, to, source, pair, stop, channel, column
+                                sums, x, rows, to, source, pair, stop, c, BLOCK, column
+                            )
+                        for c in range(in_blocks, x.shape[1], SHORT_BLOCK):
+                            add_outer_products(
+                                sums, x, rows, to, source, pair, stop, c, SHORT_BLOCK, column
                             )

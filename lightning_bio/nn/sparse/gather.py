@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import layer_norm, pad
 
 from lightning_bio.nn.sparse.neighbours import WINDOW, Neighbours
 
@@ -27,6 +27,10 @@ def correlate(features: Tensor, gradient: Tensor, neighbours: Neighbours) -> Ten
     for rows, windows in _windows(features, neighbours):
         out += windows.T @ gradient[rows]
     return out.view(WINDOW, features.shape[1], gradient.shape[1])
+
+
+def activate(features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return layer_norm(features, scale.shape, scale, shift).relu_()
 
 
 def _sums(features: Tensor) -> torch.dtype:

@@ -15,8 +15,8 @@ from numba.extending import intrinsic
 LANES = 16
 # As many sums as hide the latency of a multiply-add without spilling registers.
 _WIDE = binding.get_host_cpu_features().get("avx512f", False)
-PAIR_BLOCK = 8 if _WIDE else 6
-CHANNEL_BLOCK = 8 if _WIDE else 4
+BLOCK = 8 if _WIDE else 6
+SHORT_BLOCK = 4
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(64)
@@ -69,7 +69,11 @@ class _Emitter:
             scalars, vector_address = operands(loop.index)
             vector = self._load(vector_address)
             for total, scalar in zip(sums, scalars, strict=True):
-                terms = [self._broadcast(scalar), vector, builder.load(total)]
+                terms = [
+                    broadcast(builder, builder.load(scalar), _VECTOR),
+                    vector,
+                    builder.load(total),
+                ]
                 builder.store(builder.call(multiply_add, terms), total)
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), self._as_vector(target), align=4)
@@ -80,10 +84,11 @@ class _Emitter:
     def _load(self, address: ir.Value) -> ir.Value:
         return self.builder.load(self._as_vector(address), align=4)
 
-    def _broadcast(self, address: ir.Value) -> ir.Value:
-        lane = ir.IntType(32)
-        first = self.builder.insert_element(_VECTOR(None), self.builder.load(address), lane(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value, vector: ir.VectorType) -> ir.Value:
+    lane = ir.IntType(32)
+    first = builder.insert_element(vector(None), scalar, lane(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
 
 
 @intrinsic
@@ -95,7 +100,7 @@ def add_products(  # type: ignore[no-untyped-def]
     def generate(*call: Any) -> None:
         emit = _Emitter(*call)
         out, features, weight, targets, sources, start, stop, column = emit.arguments
-        pairs = emit.block(start, stop, PAIR_BLOCK)
+        pairs = emit.block(start, stop, BLOCK)
         rows = [emit.lookup(sources, pair) for pair in pairs]
         emit.accumulate(
             [emit.address(out, emit.lookup(targets, pair), column) for pair in pairs],
@@ -109,25 +114,25 @@ def add_products(  # type: ignore[no-untyped-def]
     return types.void(out, features, weight, targets, sources, start, stop, column), generate
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def add_outer_products(  # type: ignore[no-untyped-def]
-    _, out, features, gradient, targets, sources, start, stop, channel, column
+    _, out, features, gradient, targets, sources, start, stop, channel, count, column
 ):
     """out[channels, lanes] += features[sources, channels].T @ gradient[targets, lanes]."""
 
     def generate(*call: Any) -> None:
         emit = _Emitter(*call)
-        out, features, gradient, targets, sources, start, stop, first, column = emit.arguments
-        channels = emit.block(first, emit.size(features, 1), CHANNEL_BLOCK)
+        out, features, gradient, targets, sources, start, stop, first, _, column = emit.arguments
+        channels = [emit.builder.add(first, _INDEX(step)) for step in range(count.literal_value)]
 
         def operands(step: ir.Value) -> tuple[list[ir.Value], ir.Value]:
             pair = emit.builder.add(start, step)
-            source, target = emit.lookup(sources, pair), emit.lookup(targets, pair)
-            scalars = [emit.address(features, source, channel) for channel in channels]
-            return scalars, emit.address(gradient, target, column)
+            row = emit.address(features, emit.lookup(sources, pair), first)
+            scalars = [emit.builder.gep(row, [_INDEX(step)]) for step in range(len(channels))]
+            return scalars, emit.address(gradient, emit.lookup(targets, pair), column)
 
         sums = [emit.address(out, channel, column) for channel in channels]
         emit.accumulate(sums, emit.builder.sub(stop, start), operands)
 
-    kinds = (out, features, gradient, targets, sources, start, stop, channel, column)
+    kinds = (out, features, gradient, targets, sources, start, stop, channel, count, column)
     return types.void(*kinds), generate

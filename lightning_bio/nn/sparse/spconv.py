@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lightning_bio.errors import needs_extra
+from lightning_bio.nn.sparse import gather
 from lightning_bio.nn.sparse.neighbours import Shape, Sites, pooled_shape
 
 with needs_extra("spconv"):
@@ -39,6 +40,9 @@ class SpconvTensor:
 
     def with_features(self, features: Tensor) -> Self:
         return replace(self, inner=self.inner.replace_feature(features))
+
+    def activate(self, scale: Tensor, shift: Tensor) -> Self:
+        return self.with_features(gather.activate(self.features, scale, shift))
 
     def submanifold_conv(self, weight: Tensor) -> Self:
         return replace(self, inner=self._convolve(weight, strided=False))

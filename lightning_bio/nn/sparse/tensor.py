@@ -24,6 +24,9 @@ class SparseTensor(Protocol):
     def with_features(self, features: Tensor) -> Self:
         """Other features on the same sites."""
 
+    def activate(self, scale: Tensor, shift: Tensor) -> Self:
+        """LayerNorm over each voxel's channels, then ReLU."""
+
     def submanifold_conv(self, weight: Tensor) -> Self:
         """A 3 x 3 x 3 convolution, evaluated at the occupied sites only."""
 
@@ -35,7 +38,9 @@ class SparseTensor(Protocol):
 
 
 class Kernels(Protocol):
-    """The two products from which a convolution and both its gradients are made."""
+    """The activation, and the two products that make a convolution and both its gradients."""
+
+    def activate(self, features: Tensor, scale: Tensor, shift: Tensor) -> Tensor: ...
 
     def convolve(self, features: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor: ...
 
@@ -53,6 +58,9 @@ class EngineTensor:
 
     def with_features(self, features: Tensor) -> Self:
         return replace(self, features=features)
+
+    def activate(self, scale: Tensor, shift: Tensor) -> Self:
+        return self.with_features(self.kernels.activate(self.features, scale, shift))
 
     def submanifold_conv(self, weight: Tensor) -> Self:
         return self._convolve(weight, self.sites, self.sites.submanifold)
