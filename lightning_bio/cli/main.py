@@ -22,6 +22,9 @@ COMMANDS = {
     ),
     "compare": ("tools", "Runs side by side, with paired tests"),
     "metrics": ("tools", "FUSION's metrics, one row per cloud"),
+    "poses": ("tools", "Camera poses in metres from drone photographs"),
+    "extract": ("tools", "A NeFF surface with its features, whole or per plot"),
+    "chain": ("models", "Poses, NeFF and plot surfaces for a folder of scenes"),
     "simulate": ("tools", "Write a simulated dataset with known biomass"),
 }
 

@@ -9,16 +9,21 @@ from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_bio.cli.configs import resolve_config
-from lightning_bio.data import PlotDataModule
+from lightning_bio.data import SceneDataModule
+from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
-from lightning_bio.tasks import Checkpoint, RegressionTask
+from lightning_bio.io.pages import figure
+from lightning_bio.tasks import Checkpoint, NeFFTask
+from lightning_bio.tasks.base import Task
 from lightning_bio.training.report import scores_text
 from lightning_bio.training.settings import Settings, WandbOptions
 from lightning_bio.training.trainer import DEFAULTS, quiet_lightning
+from lightning_bio.workflows.chain import chain
 from lightning_bio.workflows.crossval import crossval
 from lightning_bio.workflows.evaluate import evaluate
 from lightning_bio.workflows.experiment import experiment
 from lightning_bio.workflows.fit import fit
+from lightning_bio.workflows.fit_field import fit_field
 from lightning_bio.workflows.predict import predict
 
 _NEED_A_CHECKPOINT = ("validate", "test", "predict")
@@ -28,6 +33,9 @@ def run(command: str, job: str, args: list[str]) -> None:
     with quiet_lightning():
         cli = ModelCLI(command, job, args)
     model, data, settings, config = cli.model, cli.data, cli.settings, cli.config
+    if command == "chain" or isinstance(model, NeFFTask):
+        _run_field(command, cli)
+        return
     if command == "predict":
         predict(model, data, config.out, settings)
         return
@@ -51,14 +59,30 @@ def run(command: str, job: str, args: list[str]) -> None:
         print(f"\n{scores_text(done.scores)}\n\nReport: {done.report}")
 
 
+def _run_field(command: str, cli: "ModelCLI") -> None:
+    model, data, config = cli.model, cli.data, cli.config
+    if not (isinstance(model, NeFFTask) and isinstance(data, SceneDataModule)):
+        raise BioError("this takes NeFF and a scene: use --config neff.yaml.")
+    if command == "chain":
+        chain(model, data, config.out, cli.settings)
+    elif command == "fit" and not config.ckpt_path:
+        done = fit_field(model, data, cli.settings, config.run_dir)
+        if done.finished:
+            print(f"\nHeld-out PSNR: {figure(done.scores['psnr'])} dB\n\nReport: {done.report}")
+    else:
+        raise BioError(
+            "NeFF gives a surface, with `bio extract`; `fit` resumes it by its --run_dir."
+        )
+
+
 class ModelCLI(LightningCLI):
     """Parses one command into a model, its data and the run's settings."""
 
     def __init__(self, command: str, job: str, args: list[str]) -> None:
         self.command, self.args = command, args
         super().__init__(
-            RegressionTask,
-            PlotDataModule,
+            Task,
+            SourceDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
             trainer_defaults=DEFAULTS,
@@ -82,10 +106,14 @@ class ModelCLI(LightningCLI):
         if self.command in ("crossval", "experiment"):
             option("--n_folds", "Folds to draw.", int, 5)
             option("--repeats", "Times to draw them; by default 1, or 5 for tables.", int | None)
-        else:
+        elif self.command != "chain":
             option("--ckpt_path", "A checkpoint, or a run directory for its best one.")
         if self.command == "predict":
             parser.add_argument("--out", type=str, required=True, help="The CSV file to write.")
+        elif self.command == "chain":
+            parser.add_argument(
+                "--out", type=str, required=True, help="The folder for the results."
+            )
         else:
             option(
                 "--run_dir", "By default a new directory under runs/. An unfinished run continues."
@@ -137,5 +165,5 @@ class ModelCLI(LightningCLI):
 
 def _forget_labels(given: Namespace, stored: dict[str, Any]) -> None:
     """The training plots' second table does not describe other plots."""
-    if given.path != stored["path"] and given.labels == stored["labels"]:
+    if "labels" in stored and given.path != stored["path"] and given.labels == stored["labels"]:
         given.labels = None

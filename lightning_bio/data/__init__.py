@@ -5,6 +5,7 @@ from lightning_bio.data.clouds import CloudDataModule
 from lightning_bio.data.demo import DemoDataModule
 from lightning_bio.data.galician import GalicianDataModule
 from lightning_bio.data.mmcbe import MMCBEDataModule
+from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.data.tables import TableDataModule
 from lightning_bio.data.wheat import WheatDataModule
 
@@ -14,6 +15,7 @@ __all__ = [
     "GalicianDataModule",
     "MMCBEDataModule",
     "PlotDataModule",
+    "SceneDataModule",
     "TableDataModule",
     "WheatDataModule",
 ]

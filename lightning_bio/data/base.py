@@ -1,8 +1,7 @@
 """What every labelled dataset shares: its table of plots, its split and its loaders."""
 
-import inspect
 import logging
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,16 +11,15 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import pandas as pd
 import torch
-from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_bio.data.batches import Batch, Movable, Shuffle
 from lightning_bio.data.columns import Columns, Note
 from lightning_bio.data.plots import Plots, short_hash
+from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.table import Table
-from lightning_bio.simulation import MARKER
 from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.splits import Indices, Split, hold_out
 
@@ -29,11 +27,10 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True, eq=False)
-class PlotDataModule(LightningDataModule, ABC):
+class PlotDataModule(SourceDataModule):
     """Plots with one measured value each.
 
     Args:
-        path: The plots: see docs/data.md for what each dataset takes.
         labels: A second table with the measurements, joined to the plots by id.
         target: The column to predict.
         id: The column of unique ids. By default `id`, or else the file names.
@@ -48,7 +45,6 @@ class PlotDataModule(LightningDataModule, ABC):
         num_workers: Processes that assemble batches. Cached plots seldom need any.
     """
 
-    path: str | Path | None = None
     labels: str | Path | None = None
     target: str = "biomass"
     id: str | None = None
@@ -60,17 +56,10 @@ class PlotDataModule(LightningDataModule, ABC):
     batch_size: int = 4
     num_workers: int = 0
 
-    how_to_get: ClassVar[str] = "no data given: set --data.path."
     drops_unlabelled: ClassVar[bool] = False
 
-    def __init_subclass__(cls) -> None:
-        # `--help` reads one docstring, so each class also documents the arguments it inherits.
-        own, _, added = inspect.cleandoc(cls.__doc__ or "").partition("\n\nArgs:")
-        inherited = inspect.cleandoc(cls.__mro__[1].__doc__ or "").partition("\n\nArgs:")[2]
-        cls.__doc__ = f"{own}\n\nArgs:{inherited}{added}"
-
     def __post_init__(self) -> None:
-        super().__init__()
+        super().__post_init__()
         if not (0 <= self.val_fraction < 1 and 0 <= self.test_fraction < 1):
             raise BioError(
                 "--data.val_fraction and --data.test_fraction must be from 0 to under 1."
@@ -116,13 +105,7 @@ class PlotDataModule(LightningDataModule, ABC):
     def has_target(self) -> bool:
         return self._read_plots(labelled=False, note=log.debug)[0].target_column is not None
 
-    def source(self) -> Path:
-        if self.path is None:
-            raise BioError(self.how_to_get)
-        return Path(self.path).expanduser()
-
     def load(self, needs: object, labelled: bool = True) -> None:
-        """Read and check everything for a model with these needs. One error names all problems."""
         if self._loaded:
             settings, with_labels, loaded = self._loaded
             if settings == repr(self) and with_labels >= labelled and self.serves(loaded, needs):
@@ -181,8 +164,7 @@ class PlotDataModule(LightningDataModule, ABC):
     def simulated(self) -> bool:
         column = self.plots.table.find("simulated")
         marked = column and {"yes", "true"} & {c.lower() for c in self.plots.table.text(column)}
-        source = self.source().resolve()
-        return bool(marked) or any((f / MARKER).is_file() for f in [source, *source.parents][:5])
+        return bool(marked) or super().simulated
 
     def digest(self, *more: Indices) -> str:
         """Changes when any plot's id, input, label, group or part does."""

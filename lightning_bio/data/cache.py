@@ -26,6 +26,10 @@ class CloudNeeds:
     grid: Grid
     channels: tuple[str, ...] = ()
 
+    @property
+    def reads_features(self) -> bool:
+        return any(name.startswith("feature_") for name in self.channels)
+
 
 @dataclass(frozen=True)
 class CachedPlot:
@@ -38,6 +42,7 @@ class CachedPlot:
     means: list[float]  # of each channel
     deviations: list[float]
     peaks: list[float]  # each channel's 99th percentile, which shows its bit depth
+    feature_space: str | None
 
     def load(self) -> Tensor:
         """(3 + C, points) float32: x, y, z and the channels."""
@@ -68,6 +73,7 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
         means=values[3:].mean(axis=1, dtype=float).tolist(),
         deviations=values[3:].std(axis=1, dtype=float).tolist(),
         peaks=[float(np.quantile(np.abs(channel), 0.99)) for channel in values[3:]],
+        feature_space=raw.feature_space if needs.reads_features else None,
     )
     with replacing(_entry(key, ".npy")) as temporary:
         np.save(temporary, np.ascontiguousarray(values))

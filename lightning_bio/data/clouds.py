@@ -1,5 +1,6 @@
 """One point cloud per plot."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -59,7 +60,9 @@ class CloudDataModule(PlotDataModule):
         self.fingerprints = [cloud.fingerprint for cloud in self.clouds]
         self.descriptors = np.array([[*cloud.canopy, *cloud.means] for cloud in self.clouds])
         self._note_unused_points(needs)
-        return self.bit_depth_problems(needs, np.median([c.peaks for c in self.clouds], axis=0))
+        spaces = Counter(cloud.feature_space for cloud in self.clouds)
+        peaks = np.median([cloud.peaks for cloud in self.clouds], axis=0)
+        return self.channel_problems(needs, peaks, spaces.most_common(1)[0][0])
 
     def inputs(self, plots: Sequence[int]) -> Points:
         return Points.join([self.clouds[plot].load() for plot in plots])
@@ -67,9 +70,14 @@ class CloudDataModule(PlotDataModule):
     def baseline_features(self) -> Floats:
         return self.descriptors[:, :2]
 
-    def bit_depth_problems(self, needs: CloudNeeds, usual: Floats) -> list[str]:
-        """Name the plots whose intensity or colour is on another scale than `usual` peaks."""
+    def channel_problems(self, needs: CloudNeeds, usual: Floats, space: str | None) -> list[str]:
+        """Name the plots whose channels mean something else than the training plots' do."""
         return [
+            f"{self.plots.place(plot)}: its features come from another teacher or projection "
+            f"({cloud.feature_space}) than the training plots' ({space}). Fit its scene with theirs."
+            for plot, cloud in enumerate(self.clouds)
+            if cloud.feature_space != space
+        ] + [
             f"{self.plots.place(plot)}: its {name} reaches {peak:g} where the training plots' "
             f"reaches {typical:g}. Rescale it to the same bit depth, or train without it "
             "(--model.channels)."

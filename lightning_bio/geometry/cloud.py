@@ -13,12 +13,18 @@ GROUND = 2
 NOISE = (7, 18)
 
 
+def feature_names(count: int) -> list[str]:
+    return [f"feature_{index}" for index in range(count)]
+
+
 @dataclass(frozen=True)
 class Cloud:
     """Points in metres, z up. Attributes have LAS names, such as `intensity` or `red`."""
 
     xyz: Floats  # (N, 3)
     attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (N,)
+    crs: str | None = None  # written with the cloud, if its unit is the metre
+    feature_space: str | None = None  # the teacher and projection behind its `feature_` attributes
 
     def __len__(self) -> int:
         return len(self.xyz)

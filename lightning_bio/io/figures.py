@@ -7,6 +7,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
+
+from lightning_bio.io.photos import Pixels
 
 MODEL, BASELINE = "#1b7f4f", "#b0b0b0"
 
@@ -42,6 +45,12 @@ def embedded(axes: Axes) -> str:
     image = io.BytesIO()
     axes.get_figure(root=True).savefig(image, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def embedded_photo(pixels: Pixels) -> str:
+    image = io.BytesIO()
+    Image.fromarray(pixels).save(image, format="jpeg", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
 def _axes(x_label: str, y_label: str) -> Axes:

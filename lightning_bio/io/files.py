@@ -1,6 +1,8 @@
 """Reading text, writing whole files, and the cache's location."""
 
+import hashlib
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -66,6 +68,12 @@ def check_output(
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def safe_name(text: str) -> str:
+    """A file name that no other text gets, even where file names ignore case."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:80]
+    return f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def cache_dir() -> Path:

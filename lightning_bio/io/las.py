@@ -18,6 +18,8 @@ _KEPT = {
     *("gps_time", "red", "green", "blue", "nir"),
 }
 _MODEL_KEY, _HORIZONTAL_UNIT_KEY, _VERTICAL_CRS_KEY, _VERTICAL_UNIT_KEY = 1024, 3076, 4096, 4099
+_OUR_RECORDS = "lightning_bio"
+_COLOURS = ("red", "green", "blue")
 _PROJECTED, _GEOGRAPHIC = 1, 2
 _METRES_IN_EPSG_UNIT = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 
@@ -40,7 +42,9 @@ def read_las(path: Path, unit: float) -> Cloud:
     extra = {field_name(name): name for name in header.point_format.extra_dimension_names}
     names = extra | {name: name for name in standard}
     attributes = {name: np.array(points[stored]) for name, stored in names.items()}
-    return Cloud(xyz, {name: values for name, values in attributes.items() if values.ndim == 1})
+    spaces = [vlr.record_data.decode() for vlr in header.vlrs if vlr.user_id == _OUR_RECORDS]
+    attributes = {name: values for name, values in attributes.items() if values.ndim == 1}
+    return Cloud(xyz, attributes, feature_space=next(iter(spaces), None))
 
 
 def metres_per_unit(header: Any, default: float) -> Floats:
@@ -67,11 +71,21 @@ def write_las(path: Path, cloud: Cloud) -> None:
     header = laspy.LasHeader(version="1.4", point_format=7 if "red" in cloud.attributes else 6)
     header.scales = np.full(3, 0.001)
     header.offsets = np.floor(cloud.xyz.min(axis=0)) if len(cloud) else np.zeros(3)
-    for name, values in cloud.attributes.items():
-        if name not in header.point_format.dimension_names:
-            header.add_extra_dim(laspy.ExtraBytesParams(name, values.dtype))
+    if cloud.crs:
+        header.add_crs(pyproj.CRS(cloud.crs))
+    if cloud.feature_space:
+        header.vlrs.append(
+            laspy.VLR(_OUR_RECORDS, 1, "feature space", cloud.feature_space.encode())
+        )
+    extra = [
+        name for name in cloud.attributes if name not in {*header.point_format.dimension_names}
+    ]
+    header.add_extra_dims([laspy.ExtraBytesParams(n, cloud.attributes[n].dtype) for n in extra])
     las = laspy.LasData(header)
     las.x, las.y, las.z = cloud.xyz.T
     for name, values in cloud.attributes.items():
-        las[name] = values
+        # LAS colours have 16 bits.
+        las[name] = (
+            values * np.uint16(257) if name in _COLOURS and values.dtype == np.uint8 else values
+        )
     las.write(path)

@@ -3,9 +3,11 @@
 import io
 import mmap
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from plyfile import PlyData
+import numpy as np
+from plyfile import PlyData, PlyElement
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Cloud
@@ -24,9 +26,20 @@ def read_ply(path: Path) -> Cloud:
             raise BioError("it has no vertices.")
         if int(declared[1]) > len(content):
             check_count(len(content) // 12, int(declared[1]))
+        space = re.search(rb"comment feature_space (\S+)", header[1])
         # plyfile rejects padded lines and comments that are not ASCII, which other tools write.
         lines = [line.strip() for line in header[1].splitlines()]
         kept = [line for line in lines if line.startswith((b"format", b"element", b"property"))]
         tidy = b"\n".join([b"ply", *kept, b"end_header", content[header.end() :]])
     vertices = PlyData.read(io.BytesIO(tidy))["vertex"].data
-    return cloud_from_fields({name: vertices[name] for name in vertices.dtype.names})
+    cloud = cloud_from_fields({name: vertices[name] for name in vertices.dtype.names})
+    return replace(cloud, feature_space=space[1].decode() if space else None)
+
+
+def write_ply(path: Path, cloud: Cloud) -> None:
+    """Binary, with positions in float64 so that map coordinates keep their digits."""
+    names = ["x", "y", "z", *cloud.attributes]
+    vertices = np.rec.fromarrays([*cloud.xyz.T, *cloud.attributes.values()], names=names)
+    notes = {"crs": cloud.crs, "feature_space": cloud.feature_space}
+    comments = [f"{name} {value}" for name, value in notes.items() if value]
+    PlyData([PlyElement.describe(vertices, "vertex")], comments=comments).write(path)

@@ -95,6 +95,19 @@ class Table:
                 )
         return mark or "."
 
+    def plain(self) -> pd.DataFrame:
+        """The cells with decimal points and no digit groups, fit to be written under commas."""
+        cells = self.cells.copy()
+        for column in cells.columns if self.delimiter != "," else ():
+            if any("," in cell for cell in self.text(column)) or self._mark(column) == ",":
+                values, text = self.numbers(column)
+                cells[column] = (
+                    self.text(column)
+                    if text
+                    else ["" if v != v else repr(v) for v in values.tolist()]
+                )
+        return cells
+
     def place(self, position: int) -> str:
         """Where a row is, for a message. A folder's list of clouds has no rows to point at."""
         row = "" if self.path.is_dir() else f", row {self.cells.index[position]}"

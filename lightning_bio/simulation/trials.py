@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -18,10 +19,13 @@ from lightning_bio.io.table import write_table
 from lightning_bio.simulation import MARKER
 from lightning_bio.simulation.crops import grow_cotton, grow_wheat
 from lightning_bio.simulation.lidar import Scanner
+from lightning_bio.simulation.organs import Organs, Stand
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["cotton", "wheat", "demo"]
+Kind = Literal["cotton", "wheat", "demo", "drone"]
+
+_BLOCK, _PLOT_PITCH = 12, 2.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,14 @@ class _Visit:
         return int(np.random.SeedSequence([self.trial_seed, self.plot]).generate_state(1)[0])
 
     @property
+    def name(self) -> str:
+        return f"P{self.plot + 1:03}_{self.day}"
+
+    def labels(self, stand: Stand) -> dict[str, object]:
+        plot, biomass = self.name.partition("_")[0], round(stand.biomass, 2)
+        return {"plot": plot, "date": self.day, "biomass": biomass, "simulated": "yes"}
+
+    @property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.plants_seed, self.day.toordinal()])
 
@@ -49,10 +61,11 @@ def simulate(
 
     Args:
         kind: `cotton` is two 13 m rows a plot, for mmcbe.yaml; `wheat` has the CSIRO wheat
-            dataset's layout, for wheat.yaml; `demo` is cotton in 2 m rows, for demo.yaml.
+            dataset's layout, for wheat.yaml; `demo` is cotton in 2 m rows, for demo.yaml;
+            `drone` is the same, also photographed in scenes of up to 12 plots, for `bio chain`.
         folder: A new or empty folder.
-        plots: Number of plots. By default 24 of cotton, 78 of wheat and 80 for the demo.
-        dates: Scans of each plot over the season. By default 9, 2 and 3.
+        plots: Number of plots. By default 24, 78, 80 and 48 for the four kinds.
+        dates: Scans of each plot over the season. By default 9, 2, 3 and 1.
         seed: Another seed gives another trial.
     """
     write, usual_plots, usual_dates = _TRIALS[kind]
@@ -83,16 +96,45 @@ def _write_cotton(length: float, spacing: float, folder: Path, visits: list[_Vis
     def scan(visit: _Visit) -> dict[str, object]:
         stand = grow_cotton(visit.plants_seed, visit.age, length)
         cloud = scanner.scan(stand, visit.rng)
-        plot = f"P{visit.plot + 1:03}"
-        name = f"{plot}_{visit.day}"
+        name = visit.name
         position = np.array([750_000, 6_655_000 + 3 * visit.plot, 0])
         write_las(folder / f"clouds/{name}.laz", replace(cloud, xyz=cloud.xyz + position))
-        labels = {"plot": plot, "date": visit.day, "biomass": round(stand.biomass, 2)}
-        return {"id": name, "path": f"clouds/{name}.laz", **labels, "simulated": "yes"}
+        return {"id": name, "path": f"clouds/{name}.laz", **visit.labels(stand)}
 
     (folder / "clouds").mkdir()
     with ThreadPoolExecutor() as pool:
         write_table(folder / "plots.csv", pd.DataFrame(pool.map(scan, visits)))
+
+
+def _write_drone(folder: Path, visits: list[_Visit]) -> None:
+    from lightning_bio.simulation.photos import write_scene
+
+    # Blocks were sown at different times, so that one date has plants of every size.
+    visits = [replace(v, age=v.age * (1 - 0.2 * (v.plot // _BLOCK % 4))) for v in visits]
+    _write_cotton(2.0, 0.04, folder, visits)
+
+    def block(members: list[_Visit]) -> None:
+        stands = [grow_cotton(visit.plants_seed, visit.age, 2.0) for visit in members]
+        places = _PLOT_PITCH * np.array([divmod(n, 4)[::-1] for n in range(len(members))], float)
+        places -= places.max(axis=0) / 2
+        shifts = np.pad(places, ((0, 0), (0, 1)))
+        moved = (
+            replace(s.organs, centres=s.organs.centres + d)
+            for s, d in zip(stands, shifts, strict=True)
+        )
+        first, end = members[0], _PLOT_PITCH / 2
+        scene = folder / f"scenes/block{first.plot // _BLOCK + 1}_{first.day}"
+        write_scene(scene, Organs.join(moved), places.max(axis=0) + end, 560, first.plants_seed)
+        rows = [
+            {"id": v.name, "x1": x - end, "y1": y, "x2": x + end, "y2": y, "width": 2 * end}
+            | v.labels(s)
+            for v, s, (x, y) in zip(members, stands, places, strict=True)
+        ]
+        write_table(scene / "plots.csv", pd.DataFrame(rows))
+
+    blocks = groupby(visits, lambda visit: (visit.day, visit.plot // _BLOCK))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(block, [list(members) for _, members in blocks]))
 
 
 def _write_wheat(folder: Path, visits: list[_Visit]) -> None:
@@ -123,4 +165,5 @@ _TRIALS: dict[Kind, tuple[Callable[[Path, list[_Visit]], None], int, int]] = {
     "cotton": (partial(_write_cotton, 13.0, 0.025), 24, 9),
     "wheat": (_write_wheat, 78, 2),
     "demo": (partial(_write_cotton, 2.0, 0.04), 80, 3),
+    "drone": (_write_drone, 48, 1),
 }

@@ -1,7 +1,6 @@
 """BioNet as a LightningModule."""
 
 from collections.abc import Sequence
-from math import cos, isfinite, pi
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
@@ -110,7 +109,9 @@ class BioNetTask(RegressionTask):
         self.fitted = Preparation.on(data, root=self.trained_on.non_negative)
 
     def check(self, data: CloudDataModule) -> None:
-        raise_problems(data.bit_depth_problems(self.needs, self.fitted.channel_peaks))
+        raise_problems(
+            data.channel_problems(self.needs, self.fitted.channel_peaks, self.fitted.feature_space)
+        )
 
     def forward(self, points: Points) -> Tensor:
         """(B,) predictions on the network's scale, for one view of each plot."""
@@ -137,15 +138,7 @@ class BioNetTask(RegressionTask):
         optimizer = torch.optim.AdamW(
             self.parameters(), lr=self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
-        steps = self.trainer.estimated_stepping_batches
-        steps = steps if isfinite(steps) and steps > 0 else 100_000
-        warm_up = min(0.1 * steps, 1000) + 1
-
-        def factor(step: int) -> float:
-            return min(1, (step + 1) / warm_up) * (0.505 + 0.495 * cos(pi * min(1, step / steps)))
-
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return self.scheduled(optimizer, warm_up=0.1)
 
 
 def _triple(values: Sequence[float]) -> Triple:

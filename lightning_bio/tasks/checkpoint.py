@@ -7,10 +7,10 @@ from typing import Any, Self, TypeVar
 
 import torch
 
-from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.io.files import reading
-from lightning_bio.tasks.regression import FORMAT, RegressionTask
+from lightning_bio.tasks.base import FORMAT, Task
 
 T = TypeVar("T")
 
@@ -43,8 +43,8 @@ class Checkpoint:
         """The `model` and `data` sections, less any whose class is not this package's."""
         stored = self.contents["lightning_bio"]
         sections: dict[str, tuple[Any, type[Any]]] = {
-            "model": (stored["model"], RegressionTask),
-            "data": (stored["data"], PlotDataModule),
+            "model": (stored["model"], Task),
+            "data": (stored["data"], SourceDataModule),
         }
         return {
             name: {"class_path": section["class_path"], "init_args": section["init_args"]}
@@ -52,17 +52,18 @@ class Checkpoint:
             if _own_class(section["class_path"], base)
         }
 
-    def model(self, **adjusted: Any) -> RegressionTask:
-        model = self._build("model", RegressionTask, adjusted)  # type: ignore[type-abstract]
+    def model(self, **adjusted: Any) -> Any:
+        model = self._build("model", Task, adjusted)  # type: ignore[type-abstract]
         self.restore(model)
         return model
 
-    def data(self, **changed: Any) -> PlotDataModule:
+    def data(self, **changed: Any) -> Any:
         """The training DataModule, with other arguments such as `path`."""
-        changed = {"labels": None} | changed if "path" in changed else changed
-        return self._build("data", PlotDataModule, changed)  # type: ignore[type-abstract]
+        if "path" in changed and "labels" in self.contents["lightning_bio"]["data"]["init_args"]:
+            changed = {"labels": None} | changed
+        return self._build("data", SourceDataModule, changed)  # type: ignore[type-abstract]
 
-    def restore(self, model: RegressionTask) -> None:
+    def restore(self, model: Task) -> None:
         """Load the weights, unless the model has other settings than they were trained with."""
         stored, given = self.contents["lightning_bio"]["model"], model.describe()
         if stored["class_path"] != given["class_path"]:

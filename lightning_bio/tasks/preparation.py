@@ -22,6 +22,7 @@ class Preparation:
     channel_means: Floats
     channel_deviations: Floats
     channel_peaks: Floats
+    feature_space: str | None
     root: bool  # whether the target's square root is learnt, which evens out its errors
     target_mean: float
     target_deviation: float
@@ -40,6 +41,7 @@ class Preparation:
             means.mean(0),
             np.where(variance > 0, np.sqrt(variance), 1),
             np.median([cloud.peaks for cloud in clouds], axis=0),
+            clouds[0].feature_space,
             root,
             float(target.mean()),
             float(target.std()),

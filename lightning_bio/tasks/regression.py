@@ -1,15 +1,13 @@
 """What every biomass model shares: scores, intervals, and a checkpoint that stands alone."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from lightning_bio import __version__
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.data.batches import Batch
 from lightning_bio.errors import BioError
@@ -17,10 +15,9 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.domain import Domain
 from lightning_bio.stats.intervals import Interval
 from lightning_bio.stats.linear import Linear
+from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.scores import SCORES, PlotPredictions, score
-from lightning_bio.tasks.state import class_path, describe_data, pack, unpack
-
-FORMAT = 1
+from lightning_bio.tasks.state import pack, unpack
 
 
 @dataclass(frozen=True)
@@ -61,14 +58,9 @@ class Training:
         return np.maximum(predicted, 0) if self.non_negative else predicted
 
 
-class RegressionTask(LightningModule, ABC):
+class RegressionTask(Task):
     """A model that predicts one measured value per plot."""
 
-    # Arguments that the weights do not depend on, which may differ from a checkpoint's.
-    adjustable: ClassVar[tuple[str, ...]] = ()
-
-    # Whether `prepare` does all the fitting, on the CPU, leaving the Trainer nothing to optimise.
-    closed_form: ClassVar[bool] = False
     # The dataclass in which `self.fitted` holds whatever the model learns besides weights.
     fitted_type: ClassVar[type]
 
@@ -77,11 +69,6 @@ class RegressionTask(LightningModule, ABC):
         self.fitted: Any = None
         self._training: Training | None = None
         self._collected = PlotPredictions()
-
-    @property
-    @abstractmethod
-    def needs(self) -> object:
-        """What the model asks of a DataModule."""
 
     @abstractmethod
     def estimate(self, batch: Batch[Any]) -> Tensor:
@@ -98,40 +85,19 @@ class RegressionTask(LightningModule, ABC):
         return self._training
 
     def prepare(self, data: Any) -> None:
-        """Learn from the training plots what precedes the first step, such as scaling."""
         self._training = Training.on(data)
 
     def check(self, data: Any) -> None:
         """Refuse loaded data that the trained model would misread."""
 
-    @abstractmethod
-    def summary(self, device: torch.device) -> str:
-        """One line for the terminal and the report."""
-
     def explanation(self) -> str:
         """The fitted model as text for the report, if it can be put that way."""
         return ""
-
-    def describe(self) -> dict[str, Any]:
-        """The model as a config section."""
-        return {"class_path": class_path(self), "init_args": pack(dict(self.hparams))}
-
-    def fresh(self) -> Self:
-        """An untrained model with the same settings."""
-        return type(self)(**self.hparams)
 
     def calibrate(self, predicted: Floats, measured: Floats) -> None:
         """Set the intervals from plots that the model did not train on."""
         interval = Interval.calibrate(predicted, measured, self.trained_on.non_negative)
         self._training = replace(self.trained_on, interval=interval)
-
-    @property
-    def data(self) -> PlotDataModule:
-        return self.trainer.datamodule  # type: ignore[attr-defined, no-any-return]
-
-    def setup(self, stage: str) -> None:
-        if stage == "fit" and not self.is_trained:
-            self.prepare(self.data)
 
     def predict_step(self, batch: Batch[Any]) -> tuple[Tensor, Tensor]:
         """The plots' positions and predictions. Full precision makes them the same everywhere."""
@@ -168,12 +134,3 @@ class RegressionTask(LightningModule, ABC):
     def set_extra_state(self, state: Any) -> None:
         self._training = unpack(Training, state["training"])
         self.fitted = unpack(self.fitted_type, state["fitted"])
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["hyper_parameters"] = pack(checkpoint.get("hyper_parameters", {}))
-        checkpoint["lightning_bio"] = {
-            "format": FORMAT,
-            "version": __version__,
-            "model": self.describe(),
-            "data": describe_data(self.data),
-        }

@@ -49,5 +49,6 @@ def class_path(instance: object) -> str:
 
 def describe_data(data: Any) -> dict[str, Any]:
     """A DataModule as a config section that works from any working directory."""
-    paths = {name: Path(path) for name in ("path", "labels") if (path := getattr(data, name, None))}
+    given = {name: pack(data).get(name) for name in ("path", "labels", "plots")}
+    paths = {name: Path(path) for name, path in given.items() if path}
     return {"class_path": class_path(data), "init_args": pack(data) | pack(paths)}

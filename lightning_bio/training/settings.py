@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lightning_bio.data.base import PlotDataModule
-from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.data.source import SourceDataModule
+from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.state import class_path, describe_data, pack
 
 
@@ -29,7 +29,7 @@ class Settings:
     seed: int = 0
     wandb: WandbOptions = field(default_factory=WandbOptions)
 
-    def config(self, model: RegressionTask, data: PlotDataModule) -> dict[str, Any]:
+    def config(self, model: Task, data: SourceDataModule) -> dict[str, Any]:
         """A config that repeats this run."""
         return {
             "seed_everything": self.seed,

@@ -74,6 +74,13 @@ class Tracker(Logger):
             self.experiment.summary.update(summary | {"simulated": scores["simulated"]})
             self.experiment.log({"predictions": wandb.Table(dataframe=shared)})
 
+    def log_pictures(self, pictures: Mapping[str, Any]) -> None:
+        if self.experiment is not None:
+            import wandb
+
+            with _surviving("did not take the pictures"):
+                self.experiment.log({name: wandb.Image(image) for name, image in pictures.items()})
+
     def _start(self, offline: bool) -> None:
         import wandb
 

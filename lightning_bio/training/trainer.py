@@ -18,10 +18,12 @@ from lightning.pytorch.cli import instantiate_class
 from lightning.pytorch.loggers import Logger
 
 from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.nn.precision import prefers_bf16
 from lightning_bio.stats.splits import Indices
+from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.callbacks import RunCheckpoints, SeedEachStep
@@ -68,9 +70,7 @@ def quiet_lightning() -> Iterator[None]:
                 logger.setLevel(level)
 
 
-def build_trainer(
-    model: RegressionTask, settings: Settings, root: Path, label: str = "Training"
-) -> Trainer:
+def build_trainer(model: Task, settings: Settings, root: Path, label: str = "Training") -> Trainer:
     options = DEFAULTS | _instantiated(deepcopy(settings.trainer))
     options |= _CLOSED_FORM if model.closed_form else {}
     callbacks = options.get("callbacks") or []
@@ -98,8 +98,8 @@ def build_trainer(
 
 def train(
     trainer: Trainer,
-    model: RegressionTask,
-    data: PlotDataModule,
+    model: Task,
+    data: SourceDataModule,
     run: Run,
     seed: int,
     loggers: Sequence[Logger] = (),

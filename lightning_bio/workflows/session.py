@@ -11,8 +11,10 @@ import pandas as pd
 from lightning.pytorch import Trainer
 
 from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.source import SourceDataModule
 from lightning_bio.io.table import write_table
 from lightning_bio.stats.splits import Indices
+from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.report import write_report
 from lightning_bio.training.results import estimates, summarise, with_inputs
@@ -72,6 +74,21 @@ def open_session(
     run: Run,
     **arguments: Any,
 ) -> Iterator[Session]:
+    with open_run(command, model, data, settings, run, **arguments) as (trainer, tracker):
+        if command in ("fit", "crossval") and trainer.is_global_zero:
+            log.info("Split by %s", data.plots.group_column or "row, as there is no --data.group")
+        yield Session(run, model, data, trainer, tracker)
+
+
+@contextmanager
+def open_run(
+    command: str,
+    model: Task,
+    data: SourceDataModule,
+    settings: Settings,
+    run: Run,
+    **arguments: Any,
+) -> Iterator[tuple[Trainer, Tracker]]:
     """`arguments` are the command's own, for config.yaml. Only the main process writes."""
     with ExitStack() as stack:
         stack.enter_context(quiet_lightning())
@@ -87,8 +104,5 @@ def open_session(
             else:
                 log.info("Run directory: %s", run.path)
                 log.info("%s; %s, %s", summary, trainer.strategy.root_device, trainer.precision)
-                if command in ("fit", "crossval"):
-                    group_column = data.plots.group_column or "row, as there is no --data.group"
-                    log.info("Split by %s", group_column)
                 stack.enter_context(tracker)
-        yield Session(run, model, data, trainer, tracker)
+        yield trainer, tracker

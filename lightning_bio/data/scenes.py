@@ -1,0 +1,198 @@
+"""One scene of posed photographs, served as random rays."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, cast
+
+import numpy as np
+import torch
+from scipy.spatial.distance import pdist
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from lightning_bio.data.source import SourceDataModule
+from lightning_bio.errors import BioError, raise_problems
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.geometry.site import Site
+from lightning_bio.io.files import cache_dir, replacing
+from lightning_bio.io.photos import read_gps, to_utm
+from lightning_bio.io.plot_shapes import read_plot_shapes
+from lightning_bio.io.scene import IMAGES, MODEL, Frame
+from lightning_bio.nn.neff.field import Rays
+from lightning_bio.nn.teacher import Teacher
+from lightning_bio.stats.splits import Indices
+
+log = logging.getLogger(__name__)
+
+_BLOCK = 8  # pixels; rays are drawn from the blocks that look into the bounds
+_SPARSE_POINTS, _VALIDATION_RAYS = 128, 4096
+_SCALE_TOLERANCE = 1.25
+
+
+@dataclass(frozen=True)
+class RayBatch:
+    rays: Rays
+    views: Tensor  # (R,)
+    colour: Tensor  # (R, 3) from 0 to 1
+    features: Tensor  # (R, F)
+    surface: Tensor  # (P, 3) sparse points
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        return type(self)(*(value.to(device) for value in vars(self).values()))
+
+
+@dataclass(kw_only=True, eq=False)
+class SceneDataModule(SourceDataModule):
+    """A folder with `images/` and a COLMAP model in `sparse/0`, in metres with z up.
+
+    Args:
+        teacher: DINOv2 weights: a name on the Hugging Face hub, or a folder.
+        plots: Limit the scene to these plots, which makes it finer: see `bio extract`.
+        max_size: Photographs are shrunk to at most this many pixels across.
+        max_height: Metres above the ground that plants reach. By default 40% of the flying height.
+        hold_out: Every so many views, one is kept out of training, for the PSNR.
+        rays: Rays per step on each device.
+        metric: Vouch that a model with no GPS to check it against is in metres.
+    """
+
+    teacher: str = "facebook/dinov2-small"
+    plots: str | Path | None = None
+    max_size: int = 1000
+    max_height: float | None = None
+    hold_out: int = 12
+    rays: int = 2048
+    metric: bool = False
+
+    how_to_get = "no scene given: set --data.path to one. `bio poses` makes it from photographs."
+
+    def load(self, needs: object, labelled: bool = True) -> None:
+        """Read the scene, and the teacher's features, of which the model `needs` this many."""
+        if getattr(self, "_loaded", None) == (repr(self), needs):
+            return
+        if not isinstance(needs, int):
+            raise BioError("a scene serves photographs, which only NeFF reads.")
+        if self.hold_out < 2 or self.rays < 1 or self.max_size < 32:
+            raise BioError("hold_out must be at least 2, rays 1, and max_size 32.")
+        self._read(self.source())
+        teacher = Teacher(self.teacher, needs)
+        log.info("Teacher features of %d photographs", len(self.photos))
+        self.feature_space = teacher.identity
+        self.features = torch.stack([_cached(teacher, photo) for photo in self.photos])
+        self._loaded = (repr(self), needs)
+
+    def setup(self, stage: str) -> None:
+        self.load(self.trainer.lightning_module.needs if self.trainer else None)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.photos.numpy().data)
+        digest.update(repr((self.feature_space, self.cameras.centres.round(6).tolist())).encode())
+        return digest.hexdigest()[:16]
+
+    def train_dataloader(self) -> DataLoader[int]:
+        seed = torch.initial_seed()
+
+        def draw(_: object) -> RayBatch:
+            # By step, not by position in the epoch, so that a resumed run goes on with new rays.
+            place = (self.trainer.global_step, self.trainer.global_rank) if self.trainer else ()
+            return self.draw(self.train_views, self.rays, np.random.default_rng([seed, *place]))
+
+        return DataLoader(cast(Dataset[int], range(100_000)), collate_fn=draw)
+
+    def val_dataloader(self) -> DataLoader[int]:
+        def draw(index: list[int]) -> RayBatch:
+            return self.draw(self.held_out, _VALIDATION_RAYS // 8, np.random.default_rng(index))
+
+        return DataLoader(cast(Dataset[int], range(8)), collate_fn=draw)
+
+    def draw(self, views: Indices, count: int, rng: np.random.Generator) -> RayBatch:
+        """Random pixels of these views, among those that look into the bounds."""
+        share = self._counts[views] / self._counts[views].sum()
+        view = rng.choice(views, count, p=share)
+        block = self._blocks[self._starts[view] + rng.integers(self._counts[view])]
+        pixels = _BLOCK * block + rng.integers(_BLOCK, size=block.shape)
+        pixels = np.minimum(pixels, (self.cameras.height - 1, self.cameras.width - 1))
+        rows, columns = pixels.T
+        # Jitter blends neighbouring patches, as interpolating them would.
+        patches = np.array(self.features.shape[1:3])
+        patch = (pixels + 0.5) / self.photos.shape[1:3] * patches + rng.uniform(
+            -0.5, 0.5, pixels.shape
+        )
+        return RayBatch(
+            self.cast(view, pixels[:, ::-1] + 0.5),
+            torch.tensor(view),
+            self.photos[view, rows, columns] / 255,
+            self.features[view, *patch.clip(0, patches - 1).astype(int).T],
+            _floats(self.points[rng.integers(len(self.points), size=_SPARSE_POINTS)]),
+        )
+
+    def cast(self, views: Indices, pixels: Floats) -> Rays:
+        directions = self.cameras.directions(views, pixels)
+        return Rays(_floats(self.cameras.centres[views]), _floats(directions))
+
+    def _read(self, scene: Path) -> None:
+        from lightning_bio.io.colmap import Model
+
+        model = Model.read(scene / MODEL)
+        cameras, points = model.cameras(self.max_size), model.points
+        self.frame = Frame.read(scene) or self._checked_frame(scene, model.names, model.centres)
+        outline = None
+        if self.plots is not None:
+            shapes, _ = read_plot_shapes(Path(self.plots), self.frame.crs)
+            outline = np.vstack([shape.corners for shape in shapes]) - self.frame.origin[:2]
+        self.site = site = Site.around(points, cameras, outline, self.max_height)
+        points, unit = site.to_unit(points), site.unit_cameras(cameras)
+        above = points[:, 2] - points[:, :2] @ site.slope
+        inside = (np.abs(points[:, :2]) < site.half).all(axis=1)
+        inside &= (site.heights[0] < above) & (above < site.heights[1])
+        self.points = points[inside] if inside.any() else np.zeros((1, 3))
+
+        looks = [
+            site.holds_ray(unit.centres[v], unit.directions(v, unit.pixels(_BLOCK)))
+            for v in range(len(unit))
+        ]
+        used = np.flatnonzero([mask.any() for mask in looks])
+        if len(used) < 3:
+            raise BioError(f"{scene}: fewer than 3 photographs show the plots.")
+        self.cameras, self._counts = unit.select(used), np.array([looks[v].sum() for v in used])
+        self._blocks = np.vstack([np.argwhere(looks[v]).astype(np.int32) for v in used])
+        self._starts = np.cumsum(self._counts) - self._counts
+        self.held_out = np.arange(min(self.hold_out, len(used)) // 2, len(used), self.hold_out)
+        self.train_views = np.setdiff1d(np.arange(len(used)), self.held_out)
+
+        self.photos = torch.empty(len(used), cameras.height, cameras.width, 3, dtype=torch.uint8)
+        problems = []
+        for position, view in enumerate(used.tolist()):
+            try:
+                self.photos[position] = torch.from_numpy(model.photo(scene / IMAGES, view, cameras))
+            except BioError as error:
+                problems.append(str(error))
+        raise_problems(problems)
+
+    def _checked_frame(self, scene: Path, names: list[str], centres: Floats) -> Frame:
+        """A model from elsewhere may have any scale, which would give plausible, wrong heights."""
+        if self.metric:
+            return Frame()
+        gps = np.array([read_gps(scene / IMAGES / name) for name in names])
+        known = ~np.isnan(gps).any(axis=1)
+        remedy = "Make the scene with `bio poses`, or set --data.metric true if it is in metres."
+        if known.sum() < 3:
+            raise BioError(f"{scene}: the photographs have no GPS to check its scale by. {remedy}")
+        scale = pdist(to_utm(gps[known])[0]).mean() / pdist(centres[known]).mean()
+        if not 1 / _SCALE_TOLERANCE < scale < _SCALE_TOLERANCE:
+            raise BioError(f"{scene}: by the GPS, one unit of the model is {scale:.3g} m. {remedy}")
+        return Frame()
+
+
+def _cached(teacher: Teacher, photo: Tensor) -> Tensor:
+    key = hashlib.sha256(photo.numpy().data).hexdigest()[:24]
+    path = cache_dir() / teacher.identity / f"{key}-{photo.shape[1]}.npy"
+    if not path.is_file():
+        with replacing(path) as temporary:
+            np.save(temporary, teacher(photo).numpy())
+    return torch.from_numpy(np.load(path))
+
+
+def _floats(values: Floats) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32)

@@ -1,0 +1,100 @@
+"""Where a scene lies: its ground, its bounds, and the unit frame in which a field is learnt."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.cameras import Cameras
+from lightning_bio.geometry.cloud import Floats
+
+MAX_TILT = 15.0  # degrees
+_MARGIN = 0.08
+_HEADROOM = 0.4  # of the flying height
+
+
+@dataclass(frozen=True)
+class Plane:
+    point: Floats
+    normal: Floats
+
+    @classmethod
+    def through(cls, xyz: Floats, cameras: Floats) -> Self:
+        """The ground among sparse points, in any orientation, with its normal to the cameras."""
+        kept = np.linalg.norm(xyz - np.median(xyz, axis=0), axis=1)
+        kept = kept <= np.quantile(kept, 0.9)
+        for _ in range(6):
+            point = xyz[kept].mean(axis=0)
+            normal = np.linalg.eigh(np.cov(xyz[kept].T))[1][:, 0]
+            distance = np.abs((xyz - point) @ normal)
+            kept = distance <= np.quantile(distance, 0.6)
+        return cls(point, normal * np.sign(np.median((cameras - point) @ normal)))
+
+    @property
+    def tilt(self) -> float:
+        return float(np.degrees(np.arccos(self.normal[2].clip(-1, 1))))
+
+    def elevation(self, xy: Floats) -> Floats:
+        z: Floats = self.point[2] - (xy - self.point[:2]) @ self.normal[:2] / self.normal[2]
+        return z
+
+
+@dataclass(frozen=True)
+class Site:
+    """In the unit frame, x and y of the bounds lie within -1 to 1, and the ground is near z = 0."""
+
+    centre: Floats  # (3,) in the scene's frame
+    scale: float  # metres in one unit
+    half: Floats  # (2,) the bounds, in units
+    slope: Floats  # (2,) of the ground
+    heights: Floats  # (2,) the range above the ground's plane that may hold a surface, in units
+
+    @classmethod
+    def around(
+        cls, points: Floats, cameras: Cameras, outline: Floats | None, max_height: float | None
+    ) -> Self:
+        """Bounds around the sparse points, strays aside, or around the (N, 2) `outline` of plots."""
+        ground = Plane.through(points, cameras.centres)
+        if ground.tilt > MAX_TILT:
+            raise BioError(
+                f"the ground is tilted by {ground.tilt:.0f} degrees, so z is not up. Make the scene "
+                "with `bio poses`, or align the COLMAP model with the vertical."
+            )
+        flying = float(np.median(cameras.centres[:, 2] - ground.elevation(cameras.centres[:, :2])))
+        above = points[:, 2] - ground.elevation(points[:, :2])
+        near = np.abs(above) < _HEADROOM * flying
+        low, high = np.quantile(points[near, :2], [0.005, 0.995], axis=0)
+        if outline is not None:
+            if (outline.min(axis=0) > high).any() or (outline.max(axis=0) < low).any():
+                raise BioError("the plots lie outside the scene: give them in the scene's frame.")
+            low, high = outline.min(axis=0), outline.max(axis=0)
+        middle, half = (low + high) / 2, (high - low) / 2 + _MARGIN * (high - low).max() / 2
+        lowest = np.quantile(above[near], 0.005) - 0.02 * flying
+        heights = np.array([lowest, max_height or _HEADROOM * flying])
+        scale = float(half.max())
+        centre = np.append(middle, ground.elevation(middle))
+        return cls(
+            centre, scale, half / scale, -ground.normal[:2] / ground.normal[2], heights / scale
+        )
+
+    def to_unit(self, xyz: Floats) -> Floats:
+        return (xyz - self.centre) / self.scale
+
+    def to_metres(self, xyz: Floats) -> Floats:
+        return xyz.astype(float) * self.scale + self.centre
+
+    def unit_cameras(self, cameras: Cameras) -> Cameras:
+        return replace(cameras, centres=self.to_unit(cameras.centres))
+
+    @property
+    def z_range(self) -> tuple[float, float]:
+        rise = float(np.abs(self.slope) @ self.half)
+        return float(self.heights[0]) - rise, float(self.heights[1]) + rise
+
+    def holds_ray(self, origins: Floats, directions: Floats) -> np.typing.NDArray[np.bool_]:
+        """Whether each ray of the unit frame meets the ground within the bounds."""
+        descent = directions[..., :2] @ self.slope - directions[..., 2]
+        distance = (origins[..., 2] - origins[..., :2] @ self.slope) / np.maximum(descent, 1e-9)
+        landing = origins[..., :2] + distance[..., None] * directions[..., :2]
+        return np.asarray((np.abs(landing) < self.half).all(axis=-1))

@@ -1,0 +1,117 @@
+"""A trained field's surface as point clouds."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lightning_bio.errors import BioError, raise_problems
+from lightning_bio.geometry.cloud import Cloud, feature_names
+from lightning_bio.geometry.ground import normalise
+from lightning_bio.io.files import replacing, safe_name
+from lightning_bio.io.las import write_las
+from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.plot_shapes import read_plot_shapes
+from lightning_bio.io.ply import write_ply
+from lightning_bio.io.table import write_table
+from lightning_bio.nn.neff.surface import surface_points, times_seen
+from lightning_bio.stats.colours import principal_colours
+from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.neff import NeFFTask
+
+log = logging.getLogger(__name__)
+
+_WRITERS = {".ply": write_ply, ".laz": write_las, ".las": write_las}
+_MAX_RESOLUTION, _CHUNK = 4096, 32768
+_MIN_VIEWS = 2  # one view says nothing of depth
+_COVER_CELL, _MIN_COVER = 1 / 10, 0.8  # cells are this share of the root of a plot's area
+
+
+def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: int = 1024) -> None:
+    """Write the surface that the cameras saw, with its colours and features, in metres.
+
+    Args:
+        ckpt_path: A NeFF checkpoint, or its run directory.
+        out: A new `.ply` or `.laz` file; with `plots`, a new folder.
+        plots: Polygons, or a table of `id`, `x1`, `y1`, `x2`, `y2` and `width`. Each becomes a
+            cloud, levelled and aligned with its row, and `plots.csv` lists them.
+        resolution: Grid cells across the scene.
+    """
+    out = Path(out)
+    if not 16 <= resolution <= _MAX_RESOLUTION:
+        raise BioError(f"--resolution must be from 16 to {_MAX_RESOLUTION}.")
+    if plots is None and out.suffix.lower() not in _WRITERS:
+        raise BioError(f"{out}: name a .ply or .laz file, or give --plots.")
+    if (out / MANIFEST if plots else out).exists():
+        raise BioError(f"{out} holds a result already, and is left as it is: name another.")
+    model = Checkpoint.read(ckpt_path).model()
+    if not isinstance(model, NeFFTask):
+        raise BioError(f"{ckpt_path} is not a NeFF checkpoint.")
+    if model.scene.simulated:
+        log.warning("This scene is simulated.")
+    if plots is None:
+        cloud = surface(model, resolution)
+        with replacing(out) as temporary:
+            _WRITERS[out.suffix.lower()](temporary, cloud)
+        log.info("Wrote %s surface points to %s", f"{len(cloud):,}", out)
+    else:
+        _write_plots(model, resolution, Path(plots), out)
+
+
+@torch.no_grad()
+def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
+    """In the scene's frame. `pca_red`, `pca_green` and `pca_blue` show the features."""
+    model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    scene = model.scene
+    points = surface_points(model.field.sdf, scene.site, resolution, model.device)
+    points = points[times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS]
+    if len(points) < 2:
+        raise BioError("the field has no surface where the cameras looked: train it for longer.")
+    colour, features = (
+        np.empty((len(points), 3), np.uint8),
+        np.empty((len(points), model.needs), np.float32),
+    )
+    for start in range(0, len(points), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        chunk = points[rows].to(model.device)
+        samples = model.field(chunk[:, None], chunk.new_tensor([0, 0, -1]).expand_as(chunk))
+        colour[rows], features[rows] = (
+            255 * samples.colour[:, 0].cpu(),
+            samples.features[:, 0].cpu(),
+        )
+    names = [
+        "red",
+        "green",
+        "blue",
+        "pca_red",
+        "pca_green",
+        "pca_blue",
+        *feature_names(model.needs),
+    ]
+    attributes = dict(
+        zip(names, [*colour.T, *principal_colours(features).T, *features.T], strict=True)
+    )
+    xyz = scene.site.to_metres(points.numpy()) + scene.frame.origin
+    return Cloud(xyz, attributes, scene.frame.crs, scene.feature_space)
+
+
+def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) -> None:
+    shapes, table = read_plot_shapes(plots, model.scene.frame.crs)
+    whole, ids = surface(model, resolution), table.text("id")
+    clouds, problems = [shape.align(shape.clip(whole)) for shape in shapes], []
+    for name, shape, cloud in zip(ids, shapes, clouds, strict=True):
+        cell = _COVER_CELL * shape.area**0.5
+        cells = np.floor(cloud.xyz[:, :2] / cell).astype(int)
+        if (cover := len(np.unique(cells @ [1 << 20, 1])) * cell**2 / shape.area) < _MIN_COVER:
+            problems.append(f"{plots} (plot {name}): the cameras saw only {cover:.0%} of it.")
+    raise_problems(problems)
+    paths = [f"clouds/{safe_name(name)}.laz" for name in ids]
+    for path, cloud in zip(paths, clouds, strict=True):
+        with replacing(folder / path) as temporary:
+            write_las(temporary, replace(normalise(cloud), crs=None))
+    manifest = table.plain().assign(path=paths)
+    manifest = manifest.assign(simulated="yes") if model.scene.simulated else manifest
+    write_table(folder / MANIFEST, manifest[["id", *manifest.columns.drop("id")]])
+    log.info("Wrote %d plots and their manifest to %s", len(paths), folder)

@@ -1,0 +1,108 @@
+"""Train NeFF on one scene, and show how it renders a view that it has not seen."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+from lightning.pytorch import seed_everything
+from matplotlib import colormaps
+
+from lightning_bio.data.scenes import SceneDataModule
+from lightning_bio.io import figures
+from lightning_bio.io.pages import write_page
+from lightning_bio.io.photos import Pixels
+from lightning_bio.stats.colours import principal_colours
+from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.neff import NeFFTask
+from lightning_bio.training.history import read_history
+from lightning_bio.training.run import Run
+from lightning_bio.training.settings import Settings
+from lightning_bio.training.trainer import train
+from lightning_bio.workflows.session import open_run
+
+log = logging.getLogger(__name__)
+
+_PICTURE_WIDTH = {"fast": 500, "published": 64}  # the published field takes 10 ms a ray on a CPU
+
+
+def fit_field(
+    model: NeFFTask,
+    data: SceneDataModule,
+    settings: Settings | None = None,
+    run_dir: str | Path | None = None,
+) -> Run:
+    """The same call with the same `run_dir` continues an unfinished run."""
+    settings, run = settings or Settings(), Run.at(run_dir, "fit")
+    data.load(model.needs)
+    with open_run("fit", model, data, settings, run) as (trainer, tracker):
+        if run.finished:
+            Checkpoint.read(run.best).restore(model)
+            return run
+        seed_everything(settings.seed, verbose=False)
+        if run.last.is_file():
+            Checkpoint.read(run.last).restore(model)
+        train(trainer, model, data, run, settings.seed, [tracker])
+        if trainer.is_global_zero:
+            history = read_history(run.history)
+            scores = {
+                "psnr": max(
+                    (row["val/psnr"] for row in history if "val/psnr" in row), default=np.nan
+                ),
+                "n": len(data.held_out),
+                "model": model.summary(model.device),
+                "metres_across": 2 * data.site.scale,
+                "simulated": data.simulated,
+            }
+            shown = pictures(model, data)
+            curves = {
+                label: figures.learning_curve([history], key, label)
+                for key, label in (("train/colour", "Colour loss"), ("val/psnr", "Held-out PSNR"))
+            }
+            write_page(
+                run.report,
+                "field.html",
+                title=f"{data.source().resolve().name}: {run.path.resolve().name}",
+                scores=scores,
+                pictures={name: figures.embedded_photo(pixels) for name, pixels in shown.items()},
+                curves=curves,
+                config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
+            )
+            run.finish(scores)
+            tracker.log_pictures(shown)
+    return run
+
+
+@torch.no_grad()
+def pictures(model: NeFFTask, data: SceneDataModule) -> dict[str, Pixels]:
+    """The held-out view nearest the scene's middle. What lies beyond the bounds is left white."""
+    cameras = data.cameras
+    view = min(data.held_out.tolist(), key=lambda v: float(np.linalg.norm(cameras.centres[v, :2])))
+    step = max(1, round(cameras.width / _PICTURE_WIDTH[model.hparams["field"]]))
+    pixels = cameras.pixels(step)
+    held = data.site.holds_ray(cameras.centres[view], cameras.directions(view, pixels))
+    held[0, 0] |= held.sum() < 2
+    model.eval()
+    parts = [
+        model.field.render(data.cast(np.full(len(chunk), view), chunk).to(model.device))
+        for chunk in np.array_split(pixels[held], held.sum() // (16 * data.rays) * 16 + 16)
+        if len(chunk)
+    ]
+    colour, distance, features = (
+        torch.cat([getattr(part, name) for part in parts]).cpu().numpy()
+        for name in ("colour", "distance", "features")
+    )
+    depth = distance * (cameras.directions(view, pixels[held]) @ cameras.rotations[view, 2])
+    near, far = np.quantile(depth, [0.01, 0.99])
+    layers = {
+        "Rendered colour": 255 * colour,
+        "Depth (near is yellow)": 255
+        * colormaps["viridis"]((far - depth) / (far - near + 1e-9))[:, :3],
+        "Features (first three components)": principal_colours(features),
+    }
+    shown = {"Held-out photograph": data.photos[view, step // 2 :: step, step // 2 :: step].numpy()}
+    for name, values in layers.items():
+        shown[name] = np.full((*held.shape, 3), 255, np.uint8)
+        shown[name][held] = values
+    return shown
