@@ -4,7 +4,7 @@ model:
 data:
   class_path: lightning_bio.data.SceneDataModule
 trainer:
-  max_steps: 1000
-  val_check_interval: 250
+  max_steps: 600
+  val_check_interval: 200
   check_val_every_n_epoch: null
   log_every_n_steps: 20

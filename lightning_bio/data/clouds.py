@@ -74,7 +74,7 @@ class CloudDataModule(PlotDataModule):
         """Name the plots whose channels mean something else than the training plots' do."""
         return [
             f"{self.plots.place(plot)}: its features come from another teacher or projection "
-            f"({cloud.feature_space}) than the training plots' ({space}). Fit its scene with theirs."
+            f"({cloud.feature_space}) than the training plots' ({space}). Refit its scene."
             for plot, cloud in enumerate(self.clouds)
             if cloud.feature_space != space
         ] + [

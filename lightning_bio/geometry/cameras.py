@@ -44,4 +44,4 @@ class Cameras:
     def pixels(self, step: int = 1) -> Floats:
         """(rows, columns, 2) the centres of every `step`-th pixel."""
         rows, columns = np.mgrid[step // 2 : self.height : step, step // 2 : self.width : step]
-        return np.stack([columns, rows], axis=-1) + 0.5
+        return np.asarray(np.stack([columns, rows], axis=-1) + 0.5)

@@ -34,7 +34,7 @@ def _triangulated(ground: Floats, xy: Floats) -> Floats:
     from scipy.spatial import KDTree
 
     # Beyond the triangles, follow the plot's slope from the nearest ground point.
-    plane = _fit_plane(ground)
+    plane = _fit_plane(ground, np.ones(len(ground)))
     relief = ground[:, 2] - _on_plane(plane, ground)
     between: Floats = np.full(len(xy), np.nan)
     if np.linalg.matrix_rank(ground[:, :2] - ground[0, :2], tol=1e-6) == 2:
@@ -45,22 +45,27 @@ def _triangulated(ground: Floats, xy: Floats) -> Floats:
 
 
 def _plane_under(xyz: Floats) -> Floats:
-    """A plane through the lowest point of each cell, less the cells that saw no ground."""
+    """A plane under all but a tenth of the cells' lowest points: most may be on leaves."""
     first, last = np.quantile(xyz[:, :2], [0.01, 0.99], axis=0)
     edges = np.linspace(first, last, _CELLS + 1)[1:-1]
     cell = np.digitize(xyz[:, 0], edges[:, 0]) * _CELLS + np.digitize(xyz[:, 1], edges[:, 1])
     upward = np.argsort(xyz[:, 2])
-    lowest = kept = xyz[upward[np.unique(cell[upward], return_index=True)[1]]]
-    for _ in range(10):
-        residual = lowest[:, 2] - _on_plane(_fit_plane(kept), lowest)
-        low, high = np.quantile(residual, [0.1, 0.5], method="nearest")
-        kept = lowest[(low <= residual) & (residual <= high)]
-    return _on_plane(_fit_plane(kept), xyz)
+    lowest = xyz[upward[np.unique(cell[upward], return_index=True)[1]]]
+    weights, tiny = np.ones(len(lowest)), 1e-4 * np.ptp(xyz[:, 2]) + 1e-12
+    for _ in range(100):  # quantile regression, by reweighting
+        plane = _fit_plane(lowest, weights)
+        residual = lowest[:, 2] - _on_plane(plane, lowest)
+        weights = np.where(residual > 0, 0.1, 0.9) / np.maximum(np.abs(residual), tiny)
+    # The lowest points lie below the ground's middle by its noise.
+    above = xyz[:, 2] - _on_plane(plane, xyz)
+    near = np.abs(above) <= max(0.1 * np.quantile(above, 0.95), np.abs(above).min())
+    return _on_plane(plane, xyz) + float(np.median(above[near]))
 
 
-def _fit_plane(xyz: Floats) -> Floats:
-    centre = xyz.mean(axis=0)
-    slopes = np.linalg.lstsq(xyz[:, :2] - centre[:2], xyz[:, 2] - centre[2], rcond=None)[0]
+def _fit_plane(xyz: Floats, weights: Floats) -> Floats:
+    centre = np.average(xyz, axis=0, weights=weights)
+    scaled = (xyz - centre) * np.sqrt(weights)[:, None]
+    slopes = np.linalg.lstsq(scaled[:, :2], scaled[:, 2], rcond=None)[0]
     return np.append(slopes, centre[2] - centre[:2] @ slopes)
 
 

@@ -17,12 +17,15 @@ class PlotShape:
         across = (end - start)[::-1] * (-1, 1) / np.linalg.norm(end - start) * width / 2
         return cls(np.array([start - across, end - across, end + across, start + across]))
 
+    def surroundings(self, cloud: Cloud, margin: float) -> Cloud:
+        """The points in the plot's bounding box, widened by so many metres."""
+        low, high = self.corners.min(axis=0) - margin, self.corners.max(axis=0) + margin
+        return cloud.select(((cloud.xyz[:, :2] >= low) & (cloud.xyz[:, :2] <= high)).all(axis=1))
+
     def clip(self, cloud: Cloud) -> Cloud:
         from matplotlib.path import Path  # slow to import
 
-        origin, xy = self.corners[0], cloud.xyz[:, :2]
-        boxed = (xy >= self.corners.min(axis=0)) & (xy <= self.corners.max(axis=0))
-        cloud = cloud.select(boxed.all(axis=1))
+        origin, cloud = self.corners[0], self.surroundings(cloud, 0)
         return cloud.select(Path(self.corners - origin).contains_points(cloud.xyz[:, :2] - origin))
 
     def align(self, cloud: Cloud) -> Cloud:

@@ -54,12 +54,12 @@ class Site:
     def around(
         cls, points: Floats, cameras: Cameras, outline: Floats | None, max_height: float | None
     ) -> Self:
-        """Bounds around the sparse points, strays aside, or around the (N, 2) `outline` of plots."""
+        """Bounds around the sparse points, strays aside, or the (N, 2) `outline` of plots."""
         ground = Plane.through(points, cameras.centres)
         if ground.tilt > MAX_TILT:
             raise BioError(
-                f"the ground is tilted by {ground.tilt:.0f} degrees, so z is not up. Make the scene "
-                "with `bio poses`, or align the COLMAP model with the vertical."
+                f"the ground is tilted by {ground.tilt:.0f} degrees, so z is not up. Make the "
+                "scene with `bio poses --level true`, or align the COLMAP model with the vertical."
             )
         flying = float(np.median(cameras.centres[:, 2] - ground.elevation(cameras.centres[:, :2])))
         above = points[:, 2] - ground.elevation(points[:, :2])
@@ -82,7 +82,7 @@ class Site:
         return (xyz - self.centre) / self.scale
 
     def to_metres(self, xyz: Floats) -> Floats:
-        return xyz.astype(float) * self.scale + self.centre
+        return np.asarray(xyz, np.float64) * self.scale + self.centre
 
     def unit_cameras(self, cameras: Cameras) -> Cameras:
         return replace(cameras, centres=self.to_unit(cameras.centres))

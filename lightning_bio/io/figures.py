@@ -36,7 +36,7 @@ def learning_curve(histories: Sequence[Sequence[Mapping[str, float]]], key: str,
         if points := [(row["step"], row[key]) for row in history if key in row]:
             marker = "o" if len(points) < 30 else ""
             axes.plot(*zip(*points, strict=True), color=MODEL, lw=1, marker=marker, markersize=3)
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     return embedded(axes)
 
 

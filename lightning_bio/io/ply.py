@@ -39,7 +39,9 @@ def read_ply(path: Path) -> Cloud:
 def write_ply(path: Path, cloud: Cloud) -> None:
     """Binary, with positions in float64 so that map coordinates keep their digits."""
     names = ["x", "y", "z", *cloud.attributes]
-    vertices = np.rec.fromarrays([*cloud.xyz.T, *cloud.attributes.values()], names=names)
+    columns = [*cloud.xyz.T, *cloud.attributes.values()]
+    kinds = np.dtype([(name, column.dtype) for name, column in zip(names, columns, strict=True)])
+    vertices = np.rec.fromarrays(columns, kinds)
     notes = {"crs": cloud.crs, "feature_space": cloud.feature_space}
     comments = [f"{name} {value}" for name, value in notes.items() if value]
     PlyData([PlyElement.describe(vertices, "vertex")], comments=comments).write(path)

@@ -28,6 +28,11 @@ Kind = Literal["cotton", "wheat", "demo", "drone"]
 _BLOCK, _PLOT_PITCH = 12, 2.5
 
 
+def plants_seed(trial_seed: int, plot: int) -> int:
+    """The seed that grows this plot's plants, for checking a result against them."""
+    return int(np.random.SeedSequence([trial_seed, plot]).generate_state(1)[0])
+
+
 @dataclass(frozen=True)
 class _Visit:
     """One plot on one date."""
@@ -39,7 +44,7 @@ class _Visit:
 
     @property
     def plants_seed(self) -> int:
-        return int(np.random.SeedSequence([self.trial_seed, self.plot]).generate_state(1)[0])
+        return plants_seed(self.trial_seed, self.plot)
 
     @property
     def name(self) -> str:

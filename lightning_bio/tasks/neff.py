@@ -76,7 +76,7 @@ class NeFFTask(Task):
         self.log_gains = nn.Parameter(torch.zeros(0, 3), requires_grad=exposure)
         self.validation_error = MeanSquaredError()
         self._scene: SceneRecord | None = None
-        self.register_load_state_dict_pre_hook(_make_room_for_gains)
+        self.register_load_state_dict_pre_hook(_make_room_for_gains)  # type: ignore[no-untyped-call]
 
     @property
     def needs(self) -> int:

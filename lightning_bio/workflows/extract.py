@@ -66,7 +66,7 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
     model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
     scene = model.scene
     points = surface_points(model.field.sdf, scene.site, resolution, model.device)
-    points = points[times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS]
+    points = points[torch.from_numpy(times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS)]
     if len(points) < 2:
         raise BioError("the field has no surface where the cameras looked: train it for longer.")
     colour, features = (
@@ -100,7 +100,11 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
 def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) -> None:
     shapes, table = read_plot_shapes(plots, model.scene.frame.crs)
     whole, ids = surface(model, resolution), table.text("id")
-    clouds, problems = [shape.align(shape.clip(whole)) for shape in shapes], []
+    # A closed canopy hides its own ground, so the alleys around it are looked at too.
+    around = (shape.surroundings(whole, shape.area**0.5 / 2) for shape in shapes)
+    levelled = (normalise(cloud) if len(cloud) else cloud for cloud in around)
+    clouds = [shape.align(shape.clip(cloud)) for shape, cloud in zip(shapes, levelled, strict=True)]
+    problems = []
     for name, shape, cloud in zip(ids, shapes, clouds, strict=True):
         cell = _COVER_CELL * shape.area**0.5
         cells = np.floor(cloud.xyz[:, :2] / cell).astype(int)
@@ -110,7 +114,7 @@ def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) ->
     paths = [f"clouds/{safe_name(name)}.laz" for name in ids]
     for path, cloud in zip(paths, clouds, strict=True):
         with replacing(folder / path) as temporary:
-            write_las(temporary, replace(normalise(cloud), crs=None))
+            write_las(temporary, replace(cloud, crs=None))
     manifest = table.plain().assign(path=paths)
     manifest = manifest.assign(simulated="yes") if model.scene.simulated else manifest
     write_table(folder / MANIFEST, manifest[["id", *manifest.columns.drop("id")]])

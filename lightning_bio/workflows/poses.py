@@ -27,6 +27,7 @@ def poses(
     out: Path,
     focal: float | None = None,
     distance: tuple[str, str, float] | None = None,
+    level: bool = False,
 ) -> Path:
     """Make a scene, in metres with z up: in UTM by the photographs' GPS, or by a known distance.
 
@@ -37,6 +38,7 @@ def poses(
             by as many percent as it is.
         distance: Two photographs and the metres between where they were taken, such as
             '[a.jpg, b.jpg, 12.5]', instead of the GPS. The ground is then taken to be level.
+        level: Take the vertical from the ground, whatever the GPS says.
     """
     from lightning_bio.io.colmap import Model
 
@@ -57,7 +59,9 @@ def poses(
         log.warning("%d photographs could not be posed: %s.", len(unposed), listing(unposed))
     ground = Plane.through(model.points, model.centres)
     if distance is None:
-        similarity, frame = by_gps(model.centres, np.array([gps[n] for n in model.names]), ground)
+        similarity, frame = by_gps(
+            model.centres, np.array([gps[n] for n in model.names]), ground, level
+        )
     else:
         similarity, frame = (
             by_distance(dict(zip(model.names, model.centres, strict=True)), distance, ground),
@@ -76,7 +80,9 @@ def poses(
     return out
 
 
-def by_gps(centres: Floats, gps: Floats, ground: Plane) -> tuple[Similarity, Frame]:
+def by_gps(
+    centres: Floats, gps: Floats, ground: Plane, level: bool = False
+) -> tuple[Similarity, Frame]:
     """Fit the cameras to their GPS positions, about an origin near them."""
     known = ~np.isnan(gps).any(axis=1)
     if known.sum() < 3:
@@ -96,12 +102,15 @@ def by_gps(centres: Floats, gps: Floats, ground: Plane) -> tuple[Similarity, Fra
             "the GPS is too poor for so small a flight to give its scale: set --distance."
         )
     # GPS altitude drifts, so more photographs do not average its error away.
-    unsure = residual * len(source) ** 0.5 >= np.radians(_SURE_TILT) * breadth
-    if unsure:
-        log.warning("The GPS leaves the vertical in doubt, so the ground is taken to be level.")
-    return _fit(source, target, ground.normal if unsure else None), Frame(
-        crs, tuple(origin.tolist())
-    )
+    doubt = np.degrees(np.arctan2(residual * len(source) ** 0.5, breadth))
+    tilt = Plane(ground.point, _fit(source, target)[1] @ ground.normal).tilt
+    if doubt > _SURE_TILT and tilt < 3 * doubt and not level:
+        log.warning(
+            "The GPS fixes the vertical only to %.0f degrees, so the ground is levelled.", doubt
+        )
+        level = True
+    frame = Frame(crs, tuple(origin.tolist()))
+    return _fit(source, target, ground.normal if level else None), frame
 
 
 def by_distance(

@@ -74,3 +74,9 @@ def test_noise_withheld_and_nan_points_are_dropped():
     xyz = np.c_[np.arange(5.0), np.zeros(5), [0, 0, 0, 0, np.nan]]
     flags = {"classification": np.array([1, 7, 18, 1, 1]), "withheld": np.array([0, 0, 0, 1, 0])}
     assert Cloud(xyz, flags).without_noise().xyz.tolist() == [[0, 0, 0]]
+
+
+def test_the_ground_is_found_under_a_nearly_closed_canopy():
+    heights = np.where(np.abs(ROWS[:, 1]) < 0.75, 0.5 + ROWS[:, 2] / 2, 0)
+    cloud = Cloud(np.c_[ROWS[:, :2], heights + 0.05 * ROWS[:, 0]])
+    np.testing.assert_allclose(normalise(cloud).xyz[:, 2], heights, atol=0.01)

@@ -71,23 +71,30 @@ class FastField(Field):
         # Three more points a ray, beside its middle sample, give the gradient by differences.
         count, step = points.shape[1], self.cell / 2
         beside = points[:, count // 2, None] + step * torch.eye(3, device=points.device)
-        offset, encoded = self._encode(torch.cat([points, beside], 1) if self.training else points)
-        sdf = self._sdf(offset, encoded)
+        gap, cosine, encoded = self._encode(
+            torch.cat([points, beside], 1) if self.training else points
+        )
+        sdf = self._sdf(gap, cosine, encoded)
         out = self.appearance(encoded[:, :count])
         features = out[..., 3:] + _lookup(self.feature_grid, points[:, count // 2, None])
         gradients = (sdf[:, count:] - sdf[:, count // 2, None]) / step
         return Samples(sdf[:, :count], out[..., :3].sigmoid(), features, gradients)
 
-    def _encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The distance to the height map, and the MLPs' input."""
+    def _encode(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The height above the height map, the cosine of its slope, and the MLPs' input."""
         height, cosine = _lookup(self.base, points).unbind(-1)
-        offset = (points[..., 2] - height) * cosine
-        near = (offset / (_BAND * self.cell)).clamp(-2, 2)
-        return offset, torch.cat([near[..., None], *(_lookup(g, points) for g in self.grids)], -1)
+        gap = points[..., 2] - height
+        near = (gap * cosine / (_BAND * self.cell)).clamp(-2, 2)
+        return (
+            gap,
+            cosine,
+            torch.cat([near[..., None], *(_lookup(g, points) for g in self.grids)], -1),
+        )
 
-    def _sdf(self, offset: Tensor, encoded: Tensor) -> Tensor:
+    def _sdf(self, gap: Tensor, cosine: Tensor, encoded: Tensor) -> Tensor:
+        # The surface moves vertically: moved along its normal, a steep side would rise without end.
         shift: Tensor = self.geometry(encoded)[..., 0].tanh()
-        return offset + _BAND * self.cell * shift
+        return (gap + _BAND * self.cell * shift) * cosine
 
 
 def _lookup(grid: Tensor, points: Tensor) -> Tensor:

@@ -20,8 +20,9 @@ _DEPTH_PIXELS = 200  # across the depth maps that decide visibility
 
 
 def surface_points(sdf: Sdf, site: Site, resolution: int, device: torch.device) -> Tensor:
-    """(N, 3) where the SDF changes sign along the edges of a grid, `resolution` cells across.
+    """(N, 3) where the vertical lines of a grid, `resolution` cells across, enter the surface.
 
+    Points are thus as dense as an airborne scan's, not crowded on walls that cameras barely see.
     Only cells near the surface are divided, a chunk at a time, so memory follows the result.
     """
     levels = max(0, ceil(log2(resolution / _COARSEST)))
@@ -42,11 +43,10 @@ def _refine(sdf: Sdf, centres: Tensor, size: float, levels: int) -> Iterator[Ten
         if levels:
             yield from _refine(sdf, (chunk[:, None] + children).flatten(0, 1), size / 2, levels - 1)
         elif len(chunk):
-            edges = size * torch.eye(3, device=chunk.device)
-            further = sdf(chunk[:, None] + edges)
-            cell, axis = ((distance[:, None] > 0) != (further > 0)).nonzero().unbind(1)
-            share = distance[cell] / (distance[cell] - further[cell, axis])
-            yield (chunk[cell] + share[:, None] * edges[axis]).cpu()
+            up = chunk.new_tensor([0, 0, size])
+            above = sdf(chunk + up)
+            top = (distance <= 0) & (above > 0)
+            yield (chunk[top] + (distance / (distance - above))[top, None] * up).cpu()
 
 
 def times_seen(points: Floats, cameras: Cameras) -> np.typing.NDArray[np.int32]:

@@ -33,7 +33,8 @@ def sweep(photos: Tensor, cameras: Cameras, site: Site, cells: int) -> Tensor:
     cost = _HEIGHT_COST * (heights.abs() / high).sqrt()[:, None, None] - torch.cat(agreement)
     plane = _lowest(_aggregated(cost.permute(1, 2, 0).contiguous()))
     windows = pad(plane[None], (1, 1, 1, 1), mode="replicate")[0].unfold(0, 3, 1).unfold(1, 3, 1)
-    return ground + low + (high - low) / (planes - 1) * windows.flatten(2).median(-1).values
+    z: Tensor = ground + low + (high - low) / (planes - 1) * windows.flatten(2).median(-1).values
+    return z
 
 
 def _box(images: Tensor, size: int) -> Tensor:

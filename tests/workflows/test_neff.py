@@ -1,0 +1,196 @@
+"""The chain from photographs to biomass in miniature, against the simulated plants themselves."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import torch
+from PIL import Image
+
+from lightning_bio.data import SceneDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.canopy import measure_canopy
+from lightning_bio.geometry.cloud import feature_names
+from lightning_bio.geometry.grid import Grid
+from lightning_bio.io.clouds import read_cloud
+from lightning_bio.io.colmap import Model
+from lightning_bio.io.las import write_las
+from lightning_bio.io.scene import Frame
+from lightning_bio.nn.teacher import Teacher
+from lightning_bio.simulation.crops import grow_cotton
+from lightning_bio.simulation.lidar import Scanner
+from lightning_bio.simulation.trials import plants_seed, simulate
+from lightning_bio.training.run import Run
+
+GRID = Grid((2.56, 2.56, 1.6), (0.08, 0.08, 0.1), rows=True)
+
+
+@pytest.fixture(scope="module")
+def teacher(tmp_path_factory):
+    """DINOv2's architecture, tiny and untrained: these tests need features, not good ones."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("teacher")
+    config = Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return simulate("drone", tmp_path_factory.mktemp("drone") / "trial", plots=4) / "scenes"
+
+
+@pytest.fixture
+def scene(scenes):
+    return shutil.copytree(next(scenes.iterdir()), Path("scene"))
+
+
+@pytest.fixture(scope="module")
+def small(teacher):
+    options = ["--model.cells", 256, "--trainer.max_steps", 100, "--data.rays", 1024]
+    return ["--config", "neff.yaml", "--data.teacher", teacher, "--data.max_size", 280, *options]
+
+
+@pytest.fixture(scope="module")
+def surfaces(bio, small, scenes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("surfaces")
+    bio("chain", *small, "--data.path", scenes, "--out", out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def field(surfaces):
+    return next(surfaces.glob("*/run"))
+
+
+def test_each_plots_surface_has_its_plants_height_and_level_ground(surfaces):
+    errors = []
+    for plot, path in enumerate(pd.read_csv(surfaces / "plots.csv")["path"]):
+        stand = grow_cotton(plants_seed(0, plot), 1.0, length=2)
+        truth = Scanner(0.015, [0], 0, margin=0.25).scan(stand, np.random.default_rng(0))
+        cloud = read_cloud(surfaces / path)
+        errors.append(
+            measure_canopy(cloud, GRID).top_height - measure_canopy(truth, GRID).top_height
+        )
+        assert abs(np.median(cloud.xyz[np.abs(cloud.xyz[:, 1]) > 1.2, 2])) < 0.04
+        assert np.median(cloud.xyz[np.abs(np.abs(cloud.xyz[:, 1]) - 0.5) < 0.1, 2]) > 0.5
+    assert len(errors) == 4
+    assert np.abs(errors).mean() < 0.08  # at half the resolution of the real thing
+
+
+def test_the_report_and_wandb_show_a_held_out_view(field):
+    assert Run(field).scores["psnr"] > 20
+    assert (field / "report.html").read_text().count("data:image/jpeg") == 4
+    assert len(list(field.glob("wandb/offline*/files/media/images/*"))) == 4
+
+
+def test_a_second_chain_does_nothing_again(bio, small, scenes, surfaces):
+    clouds = {path: path.stat().st_mtime_ns for path in surfaces.rglob("*.laz")}
+    bio("chain", *small, "--data.path", scenes, "--out", surfaces)
+    assert clouds == {path: path.stat().st_mtime_ns for path in surfaces.rglob("*.laz")}
+
+
+def test_bionet_trains_on_the_surfaces_and_refuses_another_teachers(bio, refused, surfaces):
+    options = ["--trainer.max_steps", 1, "--wandb.mode", "disabled", "--model.layers", 1]
+    bio("fit", "--config", "mmcbe_neff.yaml", "--data.path", surfaces, *options, "--run_dir", "run")
+    assert Run(Path("run")).scores["simulated"]
+    cloud = read_cloud(next(surfaces.rglob("*.laz")))
+    write_las(Path("other.laz"), replace(cloud, feature_space="dinov2-other"))
+    message = refused("predict", "--ckpt_path", "run", "--data.path", "other.laz", "--out", "p.csv")
+    assert "another teacher or projection" in message
+
+
+def test_ply_and_laz_hold_the_same_surface_in_the_scenes_frame(bio, refused, field):
+    contents = torch.load(Run(field).best, weights_only=True)
+    origin = [750_000.0, 6_655_000.0, 200.0]
+    contents["state_dict"]["_extra_state"]["frame"] = {"crs": "EPSG:32755", "origin": origin}
+    torch.save(contents, "placed.ckpt")
+    for name in ("a.ply", "a.laz"):
+        bio("extract", "--ckpt_path", "placed.ckpt", "--out", name, "--resolution", 200)
+    ply, laz = read_cloud(Path("a.ply")), read_cloud(Path("a.laz"))
+    np.testing.assert_allclose(ply.xyz, laz.xyz, atol=1e-3, rtol=0)
+    assert np.quantile(ply.xyz[:, 2], 0.1) == pytest.approx(200, abs=0.04)
+    assert np.abs(ply.xyz[:, 0] - origin[0]).max() == pytest.approx(5.3, abs=0.3)
+    assert ply.feature_space == laz.feature_space is not None
+    assert {"pca_red", *feature_names(16)} <= laz.attributes.keys()
+    plants = ply.xyz[:, 2] > 200.5
+    greenness = ply.attributes["green"].astype(int) - ply.attributes["red"]
+    assert np.median(greenness[plants]) > 0 > np.quantile(greenness[~plants], 0.3)
+    assert "left as it is" in refused("extract", "--ckpt_path", field, "--out", "a.ply")
+
+
+def test_polygons_are_cut_and_turned_along_their_rows(bio, refused, field):
+    def plots(*boxes):
+        features = [
+            {
+                "type": "Feature",
+                "properties": {"id": f"../{n}"},
+                "geometry": shapely.geometry.mapping(shapely.box(*box)),
+            }
+            for n, box in enumerate(boxes)
+        ]
+        Path("plots.geojson").write_text(
+            json.dumps({"type": "FeatureCollection", "features": features})
+        )
+        return [
+            "extract",
+            "--ckpt_path",
+            field,
+            "--plots",
+            "plots.geojson",
+            "--resolution",
+            300,
+            "--out",
+        ]
+
+    bio(*plots((0, -1.2, 1, 1.2)), "out")
+    (cloud,) = Path("out/clouds").iterdir()
+    np.testing.assert_allclose(np.ptp(read_cloud(cloud).xyz[:, :2], axis=0), [2.4, 1], atol=0.08)
+    assert "(plot ../1): the cameras saw only 0%" in refused(
+        *plots((0, 0, 1, 1), (50, 0, 52, 1)), "more"
+    )
+
+
+def test_the_published_field_trains_from_a_sphere(bio, teacher, scene, monkeypatch):
+    monkeypatch.setattr("lightning_bio.data.scenes._VALIDATION_RAYS", 16)
+    monkeypatch.setattr("lightning_bio.workflows.fit_field._PICTURE_WIDTH", {"published": 8})
+    options = ["--data.teacher", teacher, "--data.rays", 4, "--trainer.max_steps", 2]
+    bio("fit", "--config", "neff_paper.yaml", "--data.path", scene, *options, "--run_dir", "run")
+    assert 5 < Run(Path("run")).scores["psnr"] < 20
+
+
+def test_a_model_of_unknown_scale_or_tilted_or_with_turned_photographs_is_refused(teacher, scene):
+    def load(**options):
+        SceneDataModule(path=scene, teacher=str(teacher), **options).load(16)
+
+    (scene / "frame.json").unlink()
+    with pytest.raises(BioError, match="no GPS to check its scale"):
+        load()
+    Frame().write(scene)
+    with Image.open(photo := scene / "images/001.jpg") as image:
+        image.transpose(Image.Transpose.ROTATE_90).save(photo)
+    with pytest.raises(BioError, match=r"001\.jpg: it is 420 x 560"):
+        load()
+    model = Model.read(scene / "sparse/0")
+    model.transform(1, np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
+    shutil.rmtree(scene / "sparse")
+    model.write(scene / "sparse/0")
+    with pytest.raises(BioError, match="tilted by 90 degrees"):
+        load()
+
+
+def test_a_teacher_is_one_function_for_all_scenes_and_is_never_made_up(teacher, tmp_path):
+    first, second = Teacher(str(teacher), 8), Teacher(str(teacher), 8)
+    photo = torch.randint(256, (42, 70, 3), dtype=torch.uint8)
+    assert first(photo).shape == (3, 5, 8)
+    torch.testing.assert_close(first(photo), second(photo))
+    assert first.identity == second.identity != Teacher(str(teacher), 9).identity
+    with pytest.raises(BioError, match=r"--data\.teacher"):
+        Teacher(str(tmp_path), 8)
