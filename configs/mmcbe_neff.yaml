@@ -1,4 +1,4 @@
-# BioNet as published, on the surfaces that `bio chain` or `bio extract --plots` writes. Set --data.path.
+# BioNet as published, on surfaces from `bio chain` or `bio extract --plots`. Set --data.path.
 model:
   class_path: lightning_bio.tasks.BioNetTask
   init_args:

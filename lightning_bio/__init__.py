@@ -1,3 +1,3 @@
-"""Biomass from point clouds and LiDAR metrics, with PyTorch Lightning."""
+"""Biomass from point clouds, LiDAR metrics and drone photographs, with PyTorch Lightning."""
 
 __version__ = "0.1.0"

@@ -33,7 +33,7 @@ def main(args: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="bio",
         usage="bio COMMAND [OPTIONS]",
-        description="Estimate biomass from point clouds and LiDAR metrics.\n\ncommands:\n"
+        description="Estimate biomass from point clouds, metrics and photographs.\n\ncommands:\n"
         + "\n".join(f"  {name:12}{job}" for name, (_, job) in COMMANDS.items()),
         epilog="Try `bio fit --config demo.yaml`, or `bio COMMAND --help`.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
