@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _BLOCK = 8  # pixels; rays are drawn from the blocks that look into the bounds
 _SPARSE_POINTS, _VALIDATION_RAYS = 128, 4096
-_SCALE_TOLERANCE = 1.25
+_SCALE_TOLERANCE = 1.1
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ class SceneDataModule(SourceDataModule):
             raise BioError("a scene serves photographs, which only NeFF reads.")
         if self.hold_out < 2 or self.rays < 1 or self.max_size < 32:
             raise BioError("hold_out must be at least 2, rays 1, and max_size 32.")
+        if self.max_height is not None and self.max_height <= 0:
+            raise BioError("--data.max_height must be positive.")
         self._read(self.source())
         teacher = Teacher(self.teacher, needs)
         log.info("Teacher features of %d photographs", len(self.photos))
@@ -137,11 +139,12 @@ class SceneDataModule(SourceDataModule):
         model = Model.read(scene / MODEL)
         cameras, points = model.cameras(self.max_size), model.points
         self.frame = Frame.read(scene) or self._checked_frame(scene, model.names, model.centres)
-        outline = None
+        outlines = {}
         if self.plots is not None:
-            shapes, _ = read_plot_shapes(Path(self.plots), self.frame.crs)
-            outline = np.vstack([shape.corners for shape in shapes]) - self.frame.origin[:2]
-        self.site = site = Site.around(points, cameras, outline, self.max_height)
+            shapes, table = read_plot_shapes(Path(self.plots), self.frame.crs)
+            corners = (shape.corners - self.frame.origin[:2] for shape in shapes)
+            outlines = dict(zip(table.text("id"), corners, strict=True))
+        self.site = site = Site.around(points, cameras, outlines, self.max_height)
         points, unit = site.to_unit(points), site.unit_cameras(cameras)
         above = points[:, 2] - points[:, :2] @ site.slope
         inside = (np.abs(points[:, :2]) < site.half).all(axis=1)

@@ -1,11 +1,12 @@
 """Where a scene lies: its ground, its bounds, and the unit frame in which a field is learnt."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.cloud import Floats
 
@@ -52,9 +53,13 @@ class Site:
 
     @classmethod
     def around(
-        cls, points: Floats, cameras: Cameras, outline: Floats | None, max_height: float | None
+        cls,
+        points: Floats,
+        cameras: Cameras,
+        outlines: Mapping[str, Floats],
+        max_height: float | None,
     ) -> Self:
-        """Bounds around the sparse points, strays aside, or the (N, 2) `outline` of plots."""
+        """Bounds around the sparse points, strays aside, or around plots' (N, 2) corners."""
         ground = Plane.through(points, cameras.centres)
         if ground.tilt > MAX_TILT:
             raise BioError(
@@ -65,13 +70,20 @@ class Site:
         above = points[:, 2] - ground.elevation(points[:, :2])
         near = np.abs(above) < _HEADROOM * flying
         low, high = np.quantile(points[near, :2], [0.005, 0.995], axis=0)
-        if outline is not None:
-            if (outline.min(axis=0) > high).any() or (outline.max(axis=0) < low).any():
-                raise BioError("the plots lie outside the scene: give them in the scene's frame.")
+        if outlines:
+            apart = [
+                n for n, c in outlines.items() if (c.min(0) > high).any() or (c.max(0) < low).any()
+            ]
+            if apart:
+                raise BioError(
+                    f"these plots lie outside the scene, in its frame: {listing(apart)}."
+                )
+            outline = np.vstack(list(outlines.values()))
             low, high = outline.min(axis=0), outline.max(axis=0)
         middle, half = (low + high) / 2, (high - low) / 2 + _MARGIN * (high - low).max() / 2
         lowest = np.quantile(above[near], 0.005) - 0.02 * flying
-        heights = np.array([lowest, max_height or _HEADROOM * flying])
+        tallest = 1.2 * np.quantile(above[above < 2 * _HEADROOM * flying], 0.99)
+        heights = np.array([lowest, max_height or max(_HEADROOM * flying, tallest)])
         scale = float(half.max())
         centre = np.append(middle, ground.elevation(middle))
         return cls(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -119,7 +120,7 @@ class Model:
         folder.mkdir(parents=True)
         self.inner.write(folder)
 
-    @property
+    @cached_property
     def _images(self) -> list[Any]:
         posed = (image for image in self.inner.images.values() if image.has_pose)
         return sorted(posed, key=lambda image: image.name)

@@ -7,13 +7,14 @@ from pathlib import Path
 import pandas as pd
 from lightning.pytorch import seed_everything
 
+from lightning_bio.data.plots import short_hash
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.io.files import check_output
+from lightning_bio.io.files import check_output, write_text
 from lightning_bio.io.manifest import MANIFEST
-from lightning_bio.io.plot_shapes import POLYGONS
-from lightning_bio.io.scene import IMAGES, MODEL
-from lightning_bio.io.table import WORKBOOKS, read_table, write_table
+from lightning_bio.io.plot_shapes import POLYGONS, read_plot_shapes
+from lightning_bio.io.scene import IMAGES, MODEL, Frame
+from lightning_bio.io.table import WORKBOOKS, read_table, spelling, write_table
 from lightning_bio.tasks.neff import NeFFTask
 from lightning_bio.training.settings import Settings
 from lightning_bio.workflows.extract import extract
@@ -28,46 +29,84 @@ def chain(
 ) -> Path:
     """Pose, fit and extract each scene in the folder `data.path`. Returns the manifest.
 
-    A scene is a folder with `images/` and a plots file named `plots`. One that fails does not
-    stop the others, and is named at the end.
+    A scene is a folder with `images/` and a plots file named `plots`, unless `data.plots` serves
+    all. One that fails is left out of the manifest, and named in an error at the end.
     """
     out, settings, folder = Path(out), settings or Settings(), data.source()
     scenes = sorted(images.parent for images in folder.glob(f"*/{IMAGES}"))
     if not scenes:
         raise BioError(f"{folder}: no scenes here (folders that hold {IMAGES}/).")
-    check_output(out / MANIFEST, [], lambda header: header.startswith("id,scene,"))
+    check_output(out / MANIFEST, [], lambda header: header.startswith("id,flight,"))
     tables, problems = [], []
     for scene in scenes:
-        result = out / scene.name
         try:
-            if (result / MANIFEST).is_file():
-                log.info("%s is done already.", scene.name)
-            else:
-                _process(
-                    model, replace(data, path=scene, plots=_plots_file(scene)), settings, result
-                )
-            tables.append(read_table(result / MANIFEST).cells.assign(scene=scene.name))
+            one = replace(data, path=scene, plots=data.plots or _plots_file(scene))
+            tables.append(_scene_plots(model, one, settings, out / scene.name))
         except BioError as error:
             problems.append(f"{scene.name}: {error}")
+    if tables:
+        write_table(out / MANIFEST, _merged(tables))
+        log.info("Wrote a manifest of %d scenes' plots: %s", len(tables), out / MANIFEST)
     raise_problems(problems)
-    table = pd.concat(tables, ignore_index=True).fillna("")
-    table["path"] = table["scene"] + "/" + table["path"]
-    if table["id"].duplicated().any():  # the same plots, flown on several dates
-        table = table.assign(
-            plot=table.get("plot", table["id"]), id=table["scene"] + "/" + table["id"]
-        )
-    write_table(out / MANIFEST, table[["id", "scene", *table.columns.drop(["id", "scene"])]])
-    log.info("Wrote a manifest of %d plots: %s", len(table), out / MANIFEST)
     return out / MANIFEST
 
 
-def _process(model: NeFFTask, data: SceneDataModule, settings: Settings, result: Path) -> None:
-    scene = data.source()
+def _scene_plots(
+    model: NeFFTask, data: SceneDataModule, settings: Settings, result: Path
+) -> pd.DataFrame:
+    """The scene's rows of the manifest. Measurements are read anew, as they come after flights."""
+    scene, plots = data.source(), Path(str(data.plots))
     if not (scene / MODEL).exists():
+        _pose(scene)
+    frame = Frame.read(scene) or Frame()
+    shapes, table = read_plot_shapes(plots, frame.crs)
+    outlines = sorted(
+        zip(table.text("id"), (s.corners.round(3).tolist() for s in shapes), strict=True)
+    )
+    files = sorted(
+        (f.name, f.stat().st_size) for part in (IMAGES, MODEL) for f in (scene / part).iterdir()
+    )
+    config = (
+        model.describe(),
+        replace(data, path=None, plots=None),
+        settings.trainer.get("max_steps"),
+    )
+    recipe, record = short_hash((outlines, files, config)), result / "recipe.txt"
+    if (result / "run").exists() and record.is_file() and record.read_text() != recipe:
+        raise BioError(
+            f"its plots, photographs or settings have changed: delete {result} to redo it."
+        )
+    if (result / MANIFEST).is_file():
+        log.info("%s is done already.", scene.name)
+    else:
+        write_text(record, recipe)
+        seed_everything(settings.seed, verbose=False)
+        run = fit_field(model.fresh(), data, settings, result / "run")
+        extract(run.best, result, plots, 2 * model.hparams["cells"])
+    made = read_table(result / MANIFEST).cells.set_index("id").filter(["path", "simulated"])
+    rows = table.plain().drop(columns=made.columns, errors="ignore").join(made, on="id")
+    return rows.assign(path=f"{scene.name}/" + rows["path"], flight=scene.name)
+
+
+def _pose(scene: Path) -> None:
+    if any((scene / MODEL).parent.glob("images.*")):
+        raise BioError(f"move its COLMAP model into {scene / MODEL}.")
+    try:
         poses(scene / IMAGES, scene)
-    seed_everything(settings.seed, verbose=False)
-    run = fit_field(model.fresh(), data, settings, result / "run")
-    extract(run.best, result, Path(str(data.plots)), 2 * model.hparams["cells"])
+    except BioError as error:
+        raise BioError(f"{error} Run: bio poses {scene / IMAGES} --out {scene} ...") from error
+
+
+def _merged(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    names = {spelling(name): name for table in tables[::-1] for name in table.columns}
+    alike = [table.rename(columns=lambda name: names[spelling(name)]) for table in tables]
+    table = pd.concat(alike, ignore_index=True)
+    if table["id"].duplicated().any() or "plot" in names:  # the same plots, on several dates
+        plot = names.get("plot", "plot")
+        table[plot] = table[plot].fillna(table["id"]) if plot in table else table["id"]
+    if table["id"].duplicated().any():
+        table["id"] = table["flight"] + "/" + table["id"]
+    return table[["id", "flight", *table.columns.drop(["id", "flight"])]].fillna("")
 
 
 def _plots_file(scene: Path) -> Path:

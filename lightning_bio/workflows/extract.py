@@ -103,18 +103,17 @@ def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) ->
     # A closed canopy hides its own ground, so the alleys around it are looked at too.
     around = (shape.surroundings(whole, shape.area**0.5 / 2) for shape in shapes)
     levelled = (normalise(cloud) if len(cloud) else cloud for cloud in around)
-    clouds = [shape.align(shape.clip(cloud)) for shape, cloud in zip(shapes, levelled, strict=True)]
-    problems = []
+    clouds = [shape.clip(cloud) for shape, cloud in zip(shapes, levelled, strict=True)]
+    problems, spacing = [], 2 * model.scene.site.scale / resolution
     for name, shape, cloud in zip(ids, shapes, clouds, strict=True):
-        cell = _COVER_CELL * shape.area**0.5
-        cells = np.floor(cloud.xyz[:, :2] / cell).astype(int)
-        if (cover := len(np.unique(cells @ [1 << 20, 1])) * cell**2 / shape.area) < _MIN_COVER:
+        cell = max(_COVER_CELL * shape.area**0.5, 2 * spacing)
+        if (cover := shape.covered(cloud.xyz[:, :2], cell)) < _MIN_COVER:
             problems.append(f"{plots} (plot {name}): the cameras saw only {cover:.0%} of it.")
     raise_problems(problems)
     paths = [f"clouds/{safe_name(name)}.laz" for name in ids]
-    for path, cloud in zip(paths, clouds, strict=True):
+    for path, shape, cloud in zip(paths, shapes, clouds, strict=True):
         with replacing(folder / path) as temporary:
-            write_las(temporary, replace(cloud, crs=None))
+            write_las(temporary, replace(shape.align(cloud), crs=None))
     manifest = table.plain().assign(path=paths)
     manifest = manifest.assign(simulated="yes") if model.scene.simulated else manifest
     write_table(folder / MANIFEST, manifest[["id", *manifest.columns.drop("id")]])

@@ -97,6 +97,27 @@ def test_a_second_chain_does_nothing_again(bio, small, scenes, surfaces):
     assert clouds == {path: path.stat().st_mtime_ns for path in surfaces.rglob("*.laz")}
 
 
+def test_the_chain_takes_new_measurements_but_not_new_outlines(
+    bio, refused, small, scenes, surfaces
+):
+    (plots,) = shutil.copytree(scenes, Path("flights")).glob("*/plots.csv")
+    command = ["chain", *small, "--data.path", "flights", "--out", shutil.copytree(surfaces, "out")]
+    pd.read_csv(plots).assign(biomass=999.5).to_csv(plots, index=False, sep=";", decimal=",")
+    bio(*command)
+    assert pd.read_csv("out/plots.csv")["biomass"].tolist() == [999.5] * 4
+    pd.read_csv(plots, sep=";", decimal=",").assign(width=2).to_csv(plots, index=False)
+    assert "have changed: delete out" in refused(*command)
+
+
+def test_a_mistyped_plot_is_named_before_fitting(refused, small, scene):
+    table = pd.read_csv(scene / "plots.csv")
+    table.loc[2, ["x1", "x2"]] += 500
+    table.to_csv("plots.csv", index=False)
+    assert "frame: P003" in refused(
+        "fit", *small, "--data.path", scene, "--data.plots", "plots.csv"
+    )
+
+
 def test_bionet_trains_on_the_surfaces_and_refuses_another_teachers(bio, refused, surfaces):
     options = ["--trainer.max_steps", 1, "--wandb.mode", "disabled", "--model.layers", 1]
     bio("fit", "--config", "mmcbe_neff.yaml", "--data.path", surfaces, *options, "--run_dir", "run")

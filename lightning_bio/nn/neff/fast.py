@@ -40,7 +40,7 @@ class FastField(Field):
         self.log_sharpness = nn.Parameter(torch.tensor(0.7))
 
     def start(self, photos: Tensor, cameras: Cameras, site: Site) -> None:
-        height = sweep(photos.to(self.base.device), cameras, site, self.cells)
+        height = sweep(photos, cameras, site, self.cells)
         smooth = avg_pool2d(height[None], 3, 1, 1, count_include_pad=False)[0]
         slope = torch.stack(torch.gradient(smooth, spacing=self.cell)).square().sum(0)
         self.base[0] = torch.stack([height, (1 + slope).rsqrt()])
