@@ -54,7 +54,8 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
         status = path.stat()
     # The change time catches a file that was replaced by one of the same size and age.
     identity = (path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    key = _digest(repr((__version__, identity, needs, units, level)).encode())
+    layout = (__version__, *CachedPlot.__annotations__)
+    key = _digest(repr((layout, identity, needs, units, level)).encode())
     if _entry(key, ".json").is_file() and _entry(key, ".npy").is_file():
         return CachedPlot(**json.loads(_entry(key, ".json").read_text()))
     raw = read_cloud(path, units)
