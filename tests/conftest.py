@@ -1,4 +1,7 @@
 import os
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 TINY = Path(__file__).parent / "tiny.yaml"
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -104,3 +108,40 @@ def inventory():
         "Total return count above 2.00": (30 * cover + rng.normal(0, 200, 60)).round(),
     }
     return pd.DataFrame(columns).round(4)
+
+
+@pytest.fixture(scope="session")
+def launch():
+    """Starts `python ARGS` in a process group of its own, with one thread, on loopback."""
+
+    def start(*args, **variables):
+        env = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": LOOPBACK} | variables
+        return subprocess.Popen(
+            [sys.executable, *map(str, args)],
+            env=env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    return start
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return str(listener.getsockname()[1])
+
+
+@pytest.fixture(scope="session")
+def succeed():
+    """Waits for processes, and gives the first one's output."""
+
+    def wait(*processes):
+        outputs = [process.communicate(timeout=240)[0] for process in processes]
+        assert [process.returncode for process in processes] == [0] * len(processes), outputs
+        return outputs[0]
+
+    return wait

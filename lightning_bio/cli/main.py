@@ -9,6 +9,8 @@ from importlib import import_module
 
 from lightning_bio import __version__
 from lightning_bio.errors import BioError
+from lightning_bio.signals import REQUEUE, Stopped, on_stop_signals, stop
+from lightning_bio.training.launch import is_main, requeue, slurm_job
 
 COMMANDS = {
     "fit": ("models", "Train, then score the best checkpoint on the held-out plots"),
@@ -42,20 +44,30 @@ def main(args: Sequence[str] | None = None) -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     args = list(sys.argv[1:] if args is None else args)
     command = parser.parse_args(args[:1] or ["--help"]).command
-    module, job = COMMANDS[command]
     log, handler = logging.getLogger("lightning_bio"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
+        with on_stop_signals(stop):
+            log.setLevel(logging.INFO if is_main() else logging.ERROR)
+            _run(command, args[1:])
+    except (BioError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except Stopped as stopped:
+        if not is_main():  # a failure here would have the launcher kill the main process
+            return
+        if stopped.number == REQUEUE and slurm_job():
+            requeue()
+        raise
+    finally:
+        log.removeHandler(handler)
+
+
+def _run(command: str, args: list[str]) -> None:
+    module, job = COMMANDS[command]
+    if module == "models" or is_main():
         gc.disable()  # importing torch and Lightning makes a million objects and no garbage
         run = import_module(f"lightning_bio.cli.{module}").run
         gc.freeze()
         gc.enable()
-        run(command, job, args[1:])
-    except (BioError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
-    except KeyboardInterrupt:
-        raise SystemExit(130) from None
-    finally:
-        log.removeHandler(handler)
+        run(command, job, args)

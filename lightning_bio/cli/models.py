@@ -10,11 +10,13 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_bio.cli.configs import resolve_config
 from lightning_bio.data import SceneDataModule
+from lightning_bio.data.plots import short_hash
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.io.pages import figure
 from lightning_bio.tasks import Checkpoint, NeFFTask
 from lightning_bio.tasks.base import Task
+from lightning_bio.training.launch import is_main, slurm_job
 from lightning_bio.training.report import scores_text
 from lightning_bio.training.settings import Settings, WandbOptions
 from lightning_bio.training.trainer import DEFAULTS, quiet_lightning
@@ -22,8 +24,9 @@ from lightning_bio.workflows.chain import chain
 from lightning_bio.workflows.crossval import crossval
 from lightning_bio.workflows.evaluate import evaluate
 from lightning_bio.workflows.experiment import experiment
+from lightning_bio.workflows.extract import extract
 from lightning_bio.workflows.fit import fit
-from lightning_bio.workflows.fit_field import fit_field
+from lightning_bio.workflows.fit_field import evaluate_field, fit_field
 from lightning_bio.workflows.predict import predict
 
 _NEED_A_CHECKPOINT = ("validate", "test", "predict")
@@ -33,6 +36,8 @@ def run(command: str, job: str, args: list[str]) -> None:
     with quiet_lightning():
         cli = ModelCLI(command, job, args)
     model, data, settings, config = cli.model, cli.data, cli.settings, cli.config
+    if model.closed_form and not is_main():
+        return
     if command == "chain" or isinstance(model, NeFFTask):
         _run_field(command, cli)
         return
@@ -51,11 +56,11 @@ def run(command: str, job: str, args: list[str]) -> None:
         done = fit(model, data, settings, config.run_dir, config.ckpt_path)
     elif command == "crossval":
         folds = (config.folds, config.n_folds, config.repeats)
-        done = crossval(model, data, settings, config.run_dir, *folds)
+        done = crossval(model, data, settings, config.run_dir, *folds, config.shard)
     else:
         stage = "val" if command == "validate" else "test"
         done = evaluate(model, data, stage, settings, config.run_dir, config.ckpt_path)  # type: ignore[arg-type]
-    if done.finished:
+    if is_main() and done.finished:
         print(f"\n{scores_text(done.scores)}\n\nReport: {done.report}")
 
 
@@ -64,15 +69,17 @@ def _run_field(command: str, cli: "ModelCLI") -> None:
     if not (isinstance(model, NeFFTask) and isinstance(data, SceneDataModule)):
         raise BioError("this takes NeFF and a scene: use --config neff.yaml.")
     if command == "chain":
-        chain(model, data, config.out, cli.settings)
-    elif command == "fit" and not config.ckpt_path:
-        done = fit_field(model, data, cli.settings, config.run_dir)
-        if done.finished:
+        chain(model, data, config.out, cli.settings, config.shard)
+    elif command == "predict":
+        if is_main():
+            extract(config.ckpt_path, config.out)
+    elif command in ("validate", "test") or (command == "fit" and not config.ckpt_path):
+        work = fit_field if command == "fit" else evaluate_field
+        done = work(model, data, cli.settings, config.run_dir)
+        if is_main():
             print(f"\nHeld-out PSNR: {figure(done.scores['psnr'])} dB\n\nReport: {done.report}")
     else:
-        raise BioError(
-            "NeFF gives a surface, with `bio extract`; `fit` resumes it by its --run_dir."
-        )
+        raise BioError("NeFF fits one scene at a time, and `fit` resumes it by its --run_dir.")
 
 
 class ModelCLI(LightningCLI):
@@ -98,6 +105,10 @@ class ModelCLI(LightningCLI):
             parser.add_argument(name, type=kind, default=default, help=help_)
 
         parser.add_argument("--wandb", type=WandbOptions, default=WandbOptions())
+        if self.command not in ("chain", "experiment"):  # any command takes a run's config.yaml
+            option("--init_from", "A run or checkpoint whose weights to fine-tune.")
+        if self.command in ("crossval", "chain"):
+            option("--shard", "I/N: do only this job's share of the work, of N jobs.")
         if self.command == "crossval":
             option("--folds", "A table of id, repeat and fold, instead of drawing the folds.")
         if self.command == "experiment":
@@ -146,7 +157,12 @@ class ModelCLI(LightningCLI):
         built = self.parser.instantiate(Namespace(model=self.config.model, data=self.config.data))
         self.model, self.data = built.model, built.data
         seed = int(self.config.seed_everything)
-        self.settings = Settings(dumped["trainer"], seed, WandbOptions(**dumped["wandb"]))
+        wandb = WandbOptions(**dumped["wandb"])
+        self.settings = Settings(dumped["trainer"], seed, wandb, dumped.get("init_from"))
+        if "run_dir" in dumped and not dumped["run_dir"] and (job := slurm_job()):
+            # A requeued job, and each shard of an array, must arrive at the same directory.
+            same = short_hash(dumped | {"shard": None})[:6]
+            self.config.run_dir = f"runs/slurm{job}-{self.command}-{same}"
         if self.command in _NEED_A_CHECKPOINT:
             Checkpoint.read(self.config.ckpt_path).restore(self.model)
 

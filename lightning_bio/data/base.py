@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from lightning_bio.data.batches import Batch, Movable, Shuffle
+from lightning_bio.data.batches import Batch, Movable, Shuffle, ignore_stop_signals
 from lightning_bio.data.columns import Columns, Note
 from lightning_bio.data.plots import Plots, short_hash
 from lightning_bio.data.source import SourceDataModule
@@ -122,6 +122,10 @@ class PlotDataModule(SourceDataModule):
         self._split = self._split or self.make_split()
         return self._split
 
+    @property
+    def split_by(self) -> str:
+        return self.plots.group_column or "row, as there is no --data.group"
+
     @contextmanager
     def using(self, split: Split) -> Iterator[None]:
         """Serve another split for a while, such as one fold's."""
@@ -204,16 +208,27 @@ class PlotDataModule(SourceDataModule):
         return DataLoader(
             cast(Dataset[int], plots.tolist()),
             batch_size=self.batch_size,
-            sampler=Shuffle(len(plots), seed=torch.initial_seed()) if shuffle else None,
+            sampler=self._shuffle(len(plots)) if shuffle else None,
             collate_fn=self.batch,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
+            worker_init_fn=ignore_stop_signals,
         )
 
     def batch(self, plots: Sequence[int]) -> Batch[Any]:
         rows = list(plots)
         descriptors, targets = map(torch.tensor, (self.descriptors[rows], self.plots.targets[rows]))
         return Batch(torch.tensor(rows), self.inputs(rows), descriptors, targets)
+
+    def _shuffle(self, size: int) -> Shuffle:
+        if (trainer := self.trainer) is None:
+            return Shuffle(size, 1, 0, lambda: 0)
+        progress = trainer.fit_loop.epoch_loop.batch_progress
+
+        def done() -> int:
+            return self.batch_size * progress.current.completed
+
+        return Shuffle(size, trainer.world_size, trainer.global_rank, done)
 
     def _read_plots(self, labelled: bool, note: Note) -> tuple[Plots, list[str]]:
         names = (self.target, self.id, self.group, self.strata, self.labels)

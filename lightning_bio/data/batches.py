@@ -1,13 +1,16 @@
 """What a loader yields, and in which order."""
 
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, Self, TypeVar
+from itertools import islice
+from typing import Generic, Protocol, Self, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Sampler
+from torch.utils.data import Dataset, DistributedSampler
+
+from lightning_bio.signals import STOP_SIGNALS
 
 
 class Movable(Protocol):
@@ -30,17 +33,21 @@ class Batch(Generic[Inputs]):
         return replace(self, inputs=self.inputs.to(device))
 
 
-class Shuffle(Sampler[int]):
-    """An order that depends on the seed and the epoch alone, so that a resumed run repeats it."""
+class Shuffle(DistributedSampler[int]):
+    """This process's share of an order that depends on the seed and the epoch alone.
 
-    def __init__(self, size: int, seed: int) -> None:
-        self.size, self.seed, self.epoch = size, seed, 0
+    Together the processes take the batch that one would. A resumed epoch skips `done()` plots.
+    """
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __len__(self) -> int:
-        return self.size
+    def __init__(self, size: int, ranks: int, rank: int, done: Callable[[], int]) -> None:
+        super().__init__(cast(Dataset[int], range(size)), ranks, rank, seed=torch.initial_seed())
+        self.done = done
 
     def __iter__(self) -> Iterator[int]:
-        yield from (np.random.default_rng([self.seed, self.epoch]).permutation(self.size).tolist())
+        yield from islice(super().__iter__(), self.done(), None)
+
+
+def ignore_stop_signals(_: int) -> None:
+    """For loader workers, which must live until the main process has saved."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -16,7 +16,7 @@ from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.geometry.ground import normalise
 from lightning_bio.io.clouds import Units, read_cloud
-from lightning_bio.io.files import cache_dir, reading, replacing, write_text
+from lightning_bio.io.files import cache_dir, made_once, reading, replacing
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,16 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
     identity = (path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     layout = (__version__, *CachedPlot.__annotations__)
     key = _digest(repr((layout, identity, needs, units, level)).encode())
-    if _entry(key, ".json").is_file() and _entry(key, ".npy").is_file():
-        return CachedPlot(**json.loads(_entry(key, ".json").read_text()))
+
+    def write(record: Path) -> None:
+        record.write_text(json.dumps(asdict(_decode(path, needs, units, level, key))))
+
+    if _entry(key, ".json").is_file() and not _entry(key, ".npy").is_file():
+        _entry(key, ".json").unlink(missing_ok=True)  # a cluster may purge old files one by one
+    return CachedPlot(**json.loads(made_once(_entry(key, ".json"), write).read_text()))
+
+
+def _decode(path: Path, needs: CloudNeeds, units: Units, level: bool, key: str) -> CachedPlot:
     raw = read_cloud(path, units)
     with reading(path):
         cloud = raw.without_noise()
@@ -78,7 +86,6 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
     )
     with replacing(_entry(key, ".npy")) as temporary:
         np.save(temporary, np.ascontiguousarray(values))
-    write_text(_entry(key, ".json"), json.dumps(asdict(plot)))
     return plot
 
 

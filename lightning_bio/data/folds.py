@@ -8,21 +8,25 @@ import numpy as np
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.io.table import Table, read_table
-from lightning_bio.stats.splits import Indices, assign_folds, straddling
+from lightning_bio.stats.splits import Indices, Split, assign_folds, straddling
 
 
 @dataclass(frozen=True)
 class Fold:
     repeat: int
     number: int
-    held_out: Indices
+    split: Split
+
+    @property
+    def name(self) -> str:
+        return f"repeat{self.repeat}-fold{self.number}"
 
 
 def draw_folds(data: PlotDataModule, count: int, repeats: int) -> list[Fold]:
     if repeats < 1:
         raise BioError("--repeats must be at least 1.")
     draws = [assign_folds(data.groups, count, [data.split_seed, r]) for r in range(repeats)]
-    return [fold for repeat, numbers in enumerate(draws) for fold in _folds(repeat, numbers)]
+    return [fold for repeat, numbers in enumerate(draws) for fold in _folds(data, repeat, numbers)]
 
 
 def read_folds(data: PlotDataModule, path: Path) -> list[Fold]:
@@ -34,7 +38,7 @@ def read_folds(data: PlotDataModule, path: Path) -> list[Fold]:
     repeats = _whole_numbers(table, repeat_column) if repeat_column else np.zeros_like(numbers)
     if len(unused := np.setdiff1d(ids, data.plots.ids)):
         data.note(f"{path} lists plots that are not in the data: {listing(unused)}.")
-    folds, problems = [], []
+    draws, problems = {}, []
     for repeat in np.unique(repeats).tolist():
         place, rows = f"{path}, repeat {repeat}", repeats == repeat
         names, counts = np.unique(ids[rows], return_counts=True)
@@ -50,13 +54,16 @@ def read_folds(data: PlotDataModule, path: Path) -> list[Fold]:
         problems += [f"{place}: {fault}: {', '.join(who)}." for fault, who in faults.items() if who]
         if len(set(numbers[rows])) < 2:
             problems.append(f"{place}: there must be at least two folds.")
-        folds += _folds(repeat, assigned)
+        draws[repeat] = assigned
     raise_problems(problems)
-    return folds
+    return [fold for repeat, numbers in draws.items() for fold in _folds(data, repeat, numbers)]
 
 
-def _folds(repeat: int, numbers: Indices) -> list[Fold]:
-    return [Fold(repeat, n, np.flatnonzero(numbers == n)) for n in np.unique(numbers).tolist()]
+def _folds(data: PlotDataModule, repeat: int, numbers: Indices) -> list[Fold]:
+    return [
+        Fold(repeat, number, data.make_split(np.flatnonzero(numbers == number)))
+        for number in np.unique(numbers).tolist()
+    ]
 
 
 def _whole_numbers(table: Table, column: str) -> Indices:

@@ -16,7 +16,7 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Site
-from lightning_bio.io.files import cache_dir, replacing
+from lightning_bio.io.files import cache_dir, made_once
 from lightning_bio.io.photos import read_gps, to_utm
 from lightning_bio.io.plot_shapes import read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
@@ -191,10 +191,9 @@ class SceneDataModule(SourceDataModule):
 def _cached(teacher: Teacher, photo: Tensor) -> Tensor:
     key = hashlib.sha256(photo.numpy().data).hexdigest()[:24]
     path = cache_dir() / teacher.identity / f"{key}-{photo.shape[1]}.npy"
-    if not path.is_file():
-        with replacing(path) as temporary:
-            np.save(temporary, teacher(photo).numpy())
-    return torch.from_numpy(np.load(path))
+    return torch.from_numpy(
+        np.load(made_once(path, lambda to: np.save(to, teacher(photo).numpy())))
+    )
 
 
 def _floats(values: Floats) -> Tensor:

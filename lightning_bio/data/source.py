@@ -47,6 +47,11 @@ class SourceDataModule(LightningDataModule, ABC):
         return Path(self.path).expanduser()
 
     @property
+    def label(self) -> str:
+        """A short name for reports and for W&B."""
+        return "/".join(self.source().resolve().parts[-2:])
+
+    @property
     def simulated(self) -> bool:
         source = self.source().resolve()
         return any((folder / MARKER).is_file() for folder in [source, *source.parents][:5])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 from bs4.dammit import UnicodeDammit
+from filelock import FileLock
 
 from lightning_bio.errors import BioError
 
@@ -68,6 +69,28 @@ def check_output(
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def write_durably(path: Path, content: bytes | memoryview) -> None:
+    """The file is replaced only once the new content is on the disk, so a node may fail."""
+    try:
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise BioError(f"{path}: {error.strerror}; what it held before is kept.") from error
+
+
+def made_once(path: Path, write: Callable[[Path], object]) -> Path:
+    """A cache entry. Of all the processes that want it, one writes it while the others wait."""
+    if not path.is_file():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            if not path.is_file():
+                with replacing(path) as temporary:
+                    write(temporary)
+    return path
 
 
 def safe_name(text: str) -> str:

@@ -17,6 +17,8 @@ FORMAT = 1
 class Task(LightningModule, ABC):
     # Arguments that the weights do not depend on, which may differ from a checkpoint's.
     adjustable: ClassVar[tuple[str, ...]] = ()
+    # Those that may differ too when another run's weights are trained further.
+    fine_tunable: ClassVar[tuple[str, ...]] = ()
     # Whether `prepare` does all the fitting, on the CPU, leaving the Trainer nothing to optimise.
     closed_form: ClassVar[bool] = False
 
@@ -45,6 +47,12 @@ class Task(LightningModule, ABC):
     def fresh(self) -> Self:
         """An untrained model with the same settings."""
         return type(self)(**self.hparams)
+
+    def reset(self) -> None:
+        """Draw the weights anew, so that they follow from the seed alone."""
+        with torch.no_grad():
+            for weights, new in zip(self.parameters(), self.fresh().parameters(), strict=True):
+                weights.copy_(new)
 
     @property
     def data(self) -> Any:

@@ -1,6 +1,8 @@
 """BioNet as a LightningModule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
@@ -50,6 +52,7 @@ class BioNetTask(RegressionTask):
     """
 
     adjustable = ("backend", "average_views")
+    fine_tunable = ("learning_rate", "weight_decay", "dropout", "augment", "linear_share")
     fitted_type = Preparation
     fitted: Preparation
 
@@ -111,6 +114,16 @@ class BioNetTask(RegressionTask):
     def check(self, data: CloudDataModule) -> None:
         raise_problems(
             data.channel_problems(self.needs, self.fitted.channel_peaks, self.fitted.feature_space)
+        )
+
+    def take_over(self, source: Self, data: CloudDataModule) -> None:
+        super().take_over(source, data)
+        self.network.load_state_dict(source.network.state_dict())
+        # The weights expect the channels as they were scaled; the target's scale is the new one.
+        self.fitted = replace(
+            self.fitted,
+            channel_means=source.fitted.channel_means,
+            channel_deviations=source.fitted.channel_deviations,
         )
 
     def forward(self, points: Points) -> Tensor:

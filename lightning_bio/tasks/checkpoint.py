@@ -65,6 +65,11 @@ class Checkpoint:
 
     def restore(self, model: Task) -> None:
         """Load the weights, unless the model has other settings than they were trained with."""
+        self.check_settings(model)
+        model.load_state_dict(self.contents["state_dict"])
+
+    def check_settings(self, model: Task, free: tuple[str, ...] = ()) -> None:
+        """Refuse a model of another kind, or with other settings than these and its adjustable."""
         stored, given = self.contents["lightning_bio"]["model"], model.describe()
         if stored["class_path"] != given["class_path"]:
             raise BioError(
@@ -73,11 +78,10 @@ class Checkpoint:
         conflicts = [
             f"--model.{name} is {given['init_args'].get(name)}, but it was trained with {value}"
             for name, value in stored["init_args"].items()
-            if name not in model.adjustable and given["init_args"].get(name) != value
+            if name not in model.adjustable + free and given["init_args"].get(name) != value
         ]
         if conflicts:
             raise BioError(f"{self.path}: {'; '.join(conflicts)}. Drop the option, or train anew.")
-        model.load_state_dict(self.contents["state_dict"])
 
     def _build(self, name: str, base: type[T], changed: dict[str, Any]) -> T:
         section = self.contents["lightning_bio"][name]

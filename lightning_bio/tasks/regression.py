@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lightning_bio.data.base import PlotDataModule
@@ -33,6 +34,7 @@ class Training:
     val_plots: list[str]
     seen_labels: list[str]  # hashes: see `Plots.label_keys`
     seen_groups: list[str]
+    earlier_plots: list[str] = field(default_factory=list)  # those before fine-tuning
     interval: Interval = field(default_factory=Interval)
     features: list[str] = field(default_factory=list)  # the columns that a table model reads
 
@@ -52,6 +54,21 @@ class Training:
             [data.fingerprints[plot] for plot in val],
             np.array(data.plots.label_keys)[seen].tolist(),
             np.unique(np.array(data.plots.group_keys)[seen]).tolist(),
+        )
+
+    def has_seen(self, data: PlotDataModule) -> NDArray[np.bool_]:
+        """Which plots are in a group that it learnt from, by content or by id and measurement."""
+        seen = np.isin(data.fingerprints, [*self.train_plots, *self.val_plots, *self.earlier_plots])
+        seen |= np.isin(data.plots.label_keys, self.seen_labels)
+        return np.isin(data.groups, data.groups[seen])
+
+    def after(self, source: Self) -> Self:
+        """Also remember what the run that was fine-tuned had learnt from."""
+        return replace(
+            self,
+            earlier_plots=[*source.train_plots, *source.val_plots, *source.earlier_plots],
+            seen_labels=self.seen_labels + source.seen_labels,
+            seen_groups=self.seen_groups + source.seen_groups,
         )
 
     def bounded(self, predicted: Floats) -> Floats:
@@ -89,6 +106,13 @@ class RegressionTask(Task):
 
     def check(self, data: Any) -> None:
         """Refuse loaded data that the trained model would misread."""
+
+    def take_over(self, source: Self, data: Any) -> None:
+        """After `prepare`: adopt a trained model's weights, to fine-tune them on these data."""
+        if self.closed_form:
+            raise BioError("this model is solved at once, so it has no weights to fine-tune.")
+        source.check(data)
+        self._training = self.trained_on.after(source.trained_on)
 
     def explanation(self) -> str:
         """The fitted model as text for the report, if it can be put that way."""

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from lightning_bio.io import figures
 from lightning_bio.io.pages import figure, write_page
@@ -40,7 +39,7 @@ def write_report(
         names=SCORES,
         sections={"Predictions": predictions, "Learning curve": curves},
         explanation=explanation,
-        config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
+        config=run.config_text,
     )
 
 

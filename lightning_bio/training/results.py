@@ -1,11 +1,13 @@
 """The predictions table and its scores."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.plots import short_hash
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.regression import RegressionTask
@@ -38,6 +40,14 @@ def estimates(
     return pd.DataFrame(columns, index=plots)
 
 
+def read_estimates(path: Path, data: PlotDataModule, plots: Indices) -> pd.DataFrame:
+    """What `estimates` gave for these plots, from the predictions that a run wrote."""
+    names = ["prediction", "target", "lower", "upper", "outside_training", "baseline"]
+    frame = pd.read_csv(path, usecols=names).set_axis(plots)
+    frame.insert(0, "id", data.plots.ids[plots])
+    return frame
+
+
 def with_inputs(frame: pd.DataFrame, data: PlotDataModule, simulated: bool) -> pd.DataFrame:
     """The table that users get: the estimates, then the input's other columns."""
     others = data.other_columns().iloc[frame.index].set_axis(frame.index)
@@ -54,12 +64,22 @@ def summarise(frame: pd.DataFrame, data: PlotDataModule) -> dict[str, Any]:
     covered = frame["target"].between(frame["lower"], frame["upper"])[frame["upper"].notna()]
     scores["coverage"] = float(covered.mean())
     scores["outside_training"] = frame["id"][frame["outside_training"]].nunique()
+    scores["fingerprint"] = _fingerprint(frame, data)
     if column := data.plots.strata_column:
         strata = frame.groupby(np.array(data.plots.table.text(column))[frame.index])
         if strata.ngroups <= _MOST_STRATA:
             scores["strata_column"] = column
             scores["strata"] = {str(name): _beside_baseline(rows) for name, rows in strata}
     return scores
+
+
+def _fingerprint(frame: pd.DataFrame, data: PlotDataModule) -> dict[str, str]:
+    """Runs that share both can be compared, whatever their models and their order of rows."""
+    parts = frame.groupby(["repeat", "fold"])["id"] if "fold" in frame else [(0, frame["id"])]
+    return {
+        "data": short_hash(sorted(data.plots.label_keys)),
+        "split": short_hash(sorted(sorted(ids) for _, ids in parts)),
+    }
 
 
 def _beside_baseline(frame: pd.DataFrame) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The run directory: one for each run, never shared and never overwritten."""
 
 import json
+import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -51,6 +52,9 @@ class Run:
     def report(self) -> Path:
         return self.path / "report.html"
 
+    def fold(self, name: str) -> Self:
+        return type(self)(self.path / "folds" / name)
+
     @property
     def finished(self) -> bool:
         return (self.path / "scores.json").is_file()
@@ -66,7 +70,11 @@ class Run:
 
     @property
     def config(self) -> dict[str, Any]:
-        return dict(yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")))
+        return dict(yaml.safe_load(self.config_text))
+
+    @property
+    def config_text(self) -> str:
+        return (self.path / "config.yaml").read_text(encoding="utf-8")
 
     def finish(self, scores: Mapping[str, Any]) -> None:
         """Write the scores, last of all: they mark the run as complete."""
@@ -75,24 +83,35 @@ class Run:
         write_text(self.path / "scores.json", json.dumps(defined, indent=2) + "\n")
 
     @contextmanager
-    def claim(self, command: str, config: dict[str, Any], data_digest: str) -> Iterator[None]:
+    def claim(
+        self, command: str, config: dict[str, Any], data_digest: str, wait: bool = False
+    ) -> Iterator[None]:
         """Hold the directory, which must be new or hold this same run."""
         started = self.path / "run.json"
-        if self.path.exists() and not started.exists() and self._holds_other_files():
+        # In this order, as another job may be starting the same run: it writes run.json first.
+        if self.path.exists() and self._holds_other_files() and not started.exists():
             raise BioError(f"{self.path} exists and is not a run: choose another --run_dir.")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(self.path / ".lock").acquire(timeout=-1 if wait else 0)
         except Timeout:
             raise BioError(f"{self.path} is in use by a running command.") from None
         with lock:
             if not started.exists():
-                identity = {"id": secrets.token_hex(6), "command": command, "data": data_digest}
+                # A sweep's agent has named the run already.
+                given = os.environ.get("WANDB_RUN_ID") if command != "fold" else None
+                identity = {
+                    "id": given or secrets.token_hex(6),
+                    "command": command,
+                    "data": data_digest,
+                }
                 write_text(started, json.dumps({"format": FORMAT, **identity}) + "\n")
             if not (self.path / "config.yaml").exists():
                 text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
                 write_text(self.path / "config.yaml", text)
             self._check_same(command, config, data_digest)
+            for partial in self.best.parent.glob(".*.part.ckpt"):  # left by a kill
+                partial.unlink()
             yield
 
     def _holds_other_files(self) -> bool:

@@ -1,6 +1,7 @@
 """How a run is carried out, apart from its model and its data."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from lightning_bio.data.source import SourceDataModule
@@ -16,11 +17,16 @@ class WandbOptions:
         mode: `auto` is online when logged in and otherwise offline. WANDB_MODE is respected.
         project: By default WANDB_PROJECT, or else `lightning_bio`.
         entity: The team that owns the project.
+        checkpoint: Also upload the best checkpoint.
+        columns: Columns of the input to upload with the predictions, such as `[x, y]`. By
+            default none is, as inventories keep their plots' coordinates confidential.
     """
 
     mode: Literal["auto", "offline", "disabled"] = "auto"
     project: str | None = None
     entity: str | None = None
+    checkpoint: bool = False
+    columns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Settings:
     trainer: dict[str, Any] = field(default_factory=dict)  # arguments of Lightning's Trainer
     seed: int = 0
     wandb: WandbOptions = field(default_factory=WandbOptions)
+    init_from: str | Path | None = None  # a run or checkpoint whose weights are fine-tuned
 
     def config(self, model: Task, data: SourceDataModule) -> dict[str, Any]:
         """A config that repeats this run."""
@@ -37,7 +44,7 @@ class Settings:
             "data": describe_data(data),
             "trainer": _recorded(pack(self.trainer)),
             "wandb": pack(self.wandb),
-        }
+        } | ({"init_from": pack(Path(self.init_from))} if self.init_from else {})
 
 
 def _recorded(value: Any) -> Any:

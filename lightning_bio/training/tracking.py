@@ -4,7 +4,7 @@ import logging
 import netrc
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger
 
 from lightning_bio.tasks.scores import SCORES
+from lightning_bio.training.history import read_history
 from lightning_bio.training.run import Run
 from lightning_bio.training.settings import WandbOptions
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _SHARED_COLUMNS = ("id", "prediction", "target", "lower", "upper", "repeat", "fold")
 # System monitoring probes cloud metadata addresses, and offline means no connection at all.
 _NO_CONNECTIONS = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+_LONGEST_TAG = 64
 
 
 class Tracker(Logger):
@@ -30,14 +32,15 @@ class Tracker(Logger):
 
     name, version = "wandb", 0
 
-    def __init__(self, run: Run, options: WandbOptions, group: str | None = None) -> None:
+    def __init__(self, run: Run, options: WandbOptions, tags: Sequence[str] = ()) -> None:
         super().__init__()
-        self.run, self.options, self.group = run, options, group
+        self.run, self.options, self.tags = run, options, tags
         self.experiment: Any = None
 
     def __enter__(self) -> Self:
         mode = os.environ.get("WANDB_MODE") if self.options.mode == "auto" else self.options.mode
-        if mode == "disabled":
+        # A sweep has one run for each trial, so folds would be taken for trials.
+        if mode == "disabled" or (self._is_fold and "WANDB_SWEEP_ID" in os.environ):
             return self
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         if mode not in ("offline", "dryrun") and _logged_in():
@@ -51,6 +54,9 @@ class Tracker(Logger):
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         experiment, self.experiment = self.experiment, None
         if experiment is not None:
+            if failure is None and self.options.checkpoint and self.run.best.is_file():
+                with _surviving("did not take the checkpoint"):
+                    experiment.log_artifact(self.run.best, f"model-{experiment.id}", "model")
             with _surviving("could not finish"):
                 experiment.finish(exit_code=int(failure is not None))
 
@@ -67,45 +73,63 @@ class Tracker(Logger):
             return
         import wandb
 
-        summary = {f"{stage}/{name}": scores[name] for name in ("n", *SCORES)}
+        summary = {f"{stage}/{name}": scores[name] for name in ("n", "coverage", *SCORES)}
         summary |= {f"baseline/{name}": scores["baseline"][name] for name in SCORES}
-        shared = predictions.filter(_SHARED_COLUMNS)
+        if errors := [
+            row["val/rmse"] for row in read_history(self.run.history) if "val/rmse" in row
+        ]:
+            summary["val/best_rmse"] = min(errors)
         with _surviving("did not take the results"):
+            self.experiment.config.update(
+                {"fingerprint": scores["fingerprint"]}, allow_val_change=True
+            )
             self.experiment.summary.update(summary | {"simulated": scores["simulated"]})
-            self.experiment.log({"predictions": wandb.Table(dataframe=shared)})
+            shared = predictions.filter([*_SHARED_COLUMNS, *self.options.columns])
+            points = wandb.Table(dataframe=predictions[["target", "prediction"]])
+            scatter = wandb.plot.scatter(
+                points, "target", "prediction", "Predicted against measured"
+            )
+            self.experiment.log({"predictions": wandb.Table(dataframe=shared), "scatter": scatter})
 
-    def log_pictures(self, pictures: Mapping[str, Any]) -> None:
+    def log_pictures(self, pictures: Mapping[str, Any], scores: Mapping[str, float]) -> None:
         if self.experiment is not None:
             import wandb
 
             with _surviving("did not take the pictures"):
+                self.experiment.summary.update(dict(scores))
                 self.experiment.log({name: wandb.Image(image) for name, image in pictures.items()})
+
+    @property
+    def _is_fold(self) -> bool:
+        return bool(self.run.identity["command"] == "fold")
 
     def _start(self, offline: bool) -> None:
         import wandb
 
-        config, name = self.run.config, self.run.path.resolve().name
+        path = self.run.path.resolve()
+        whole = Run(path.parents[1] if self._is_fold else path)
+        grouped = whole.identity["command"] == "crossval"
         settings: dict[str, Any] = {"silent": True, "console": "off", "init_timeout": 30}
         settings |= _NO_CONNECTIONS if offline else {}
         self.experiment = wandb.init(
             mode="offline" if offline else None,
             project=self.options.project or os.environ.get("WANDB_PROJECT", "lightning_bio"),
             entity=self.options.entity,
-            dir=self.run.path,
+            dir=whole.path,
             id=self.run.identity["id"],
             resume=None if offline else "allow",
             reinit="create_new",
-            name=name if self.group in (None, name) else f"{self.group}/{name}",
-            group=self.group,
+            name=f"{whole.path.name}/{path.name}" if self._is_fold else path.name,
+            group=f"{whole.path.name}-{whole.identity['id']}" if grouped else None,
             job_type=self.run.identity["command"],
-            tags=[config[part]["class_path"].rpartition(".")[2] for part in ("model", "data")],
-            config=config | {"data_digest": self.run.identity["data"]},
+            tags=[tag[-_LONGEST_TAG:] for tag in self.tags],
+            config=self.run.config | {"inputs_digest": self.run.identity["data"]},
             settings=wandb.Settings(**settings),
         )
         self.experiment.define_metric("*", step_metric="step")
-        if self.group in (None, name):
-            folder = shlex.quote(os.path.relpath(Path(self.experiment.dir).parent))
-            where = f"offline; to upload: wandb sync {folder}"
+        if not self._is_fold:
+            folder = shlex.quote(os.path.relpath(whole.path / "wandb"))
+            where = f"offline; to upload: wandb sync {folder}/offline-run-*"
             log.info("W&B: %s", where if self.experiment.offline else self.experiment.url)
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.callbacks import RunCheckpoints, SeedEachStep
 from lightning_bio.training.history import History
 from lightning_bio.training.progress import StepProgress
+from lightning_bio.training.ranks import from_all, on_main, placement
 from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
 
@@ -47,6 +49,7 @@ _NEEDLESS_WARNINGS = (
     ".*Total length of `DataLoader` across ranks is zero",
     ".*resuming from a checkpoint that ended before the epoch ended",
     ".*this fit will run with no optimizer",
+    ".*The `srun` command is available on your system but is not used",
     ".*LeafSpec.* is deprecated",
 )
 
@@ -73,6 +76,7 @@ def quiet_lightning() -> Iterator[None]:
 def build_trainer(model: Task, settings: Settings, root: Path, label: str = "Training") -> Trainer:
     options = DEFAULTS | _instantiated(deepcopy(settings.trainer))
     options |= _CLOSED_FORM if model.closed_form else {}
+    options |= placement(options, alone=model.closed_form)
     callbacks = options.get("callbacks") or []
     callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
     if options.get("enable_progress_bar") is not False and not _has(callbacks, ProgressBar):
@@ -111,10 +115,13 @@ def train(
     seed_everything(seed, workers=True, verbose=False)
     start = run.last if run.last.is_file() else start
     trainer.fit(model, datamodule=data, ckpt_path=start, weights_only=True)
-    if trainer.is_global_zero and not run.best.is_file():
-        raise BioError("there were no steps left to train: raise --trainer.max_steps.")
-    best = Checkpoint.read(run.best).contents["state_dict"] if trainer.is_global_zero else {}
-    model.load_state_dict(trainer.strategy.broadcast(best))
+
+    def best() -> Any:
+        if not run.best.is_file():
+            raise BioError("there were no steps left to train: raise --trainer.max_steps.")
+        return Checkpoint.read(run.best).contents["state_dict"]
+
+    model.load_state_dict(on_main(trainer, best))
 
 
 def predict_plots(
@@ -128,11 +135,8 @@ def predict_plots(
     elif len(plots):
         trainer.limit_predict_batches = 1.0  # whatever `fast_dev_run` has set
         batches: list[Any] = trainer.predict(model, data.loader(plots)) or []
-        shares: list[Any] = [[(index.numpy(), values.cpu().numpy()) for index, values in batches]]
-        if trainer.world_size > 1:
-            mine, shares = shares[0], shares * trainer.world_size
-            torch.distributed.all_gather_object(shares, mine)
-        for index, values in (batch for share in shares for batch in share):
+        mine = [(index.numpy(), values.cpu().numpy()) for index, values in batches]
+        for index, values in chain.from_iterable(from_all(trainer, mine)):
             predicted[index] = values
     if not np.isfinite(predicted[plots]).all():
         raise BioError(

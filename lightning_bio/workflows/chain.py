@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from lightning.pytorch import seed_everything
 
 from lightning_bio.data.plots import short_hash
 from lightning_bio.data.scenes import SceneDataModule
@@ -16,37 +15,56 @@ from lightning_bio.io.plot_shapes import POLYGONS, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.io.table import WORKBOOKS, read_table, spelling, write_table
 from lightning_bio.tasks.neff import NeFFTask
+from lightning_bio.training.launch import external_launch
 from lightning_bio.training.settings import Settings
 from lightning_bio.workflows.extract import extract
 from lightning_bio.workflows.fit_field import fit_field
 from lightning_bio.workflows.poses import poses
+from lightning_bio.workflows.shards import Shard
 
 log = logging.getLogger(__name__)
 
 
 def chain(
-    model: NeFFTask, data: SceneDataModule, out: str | Path, settings: Settings | None = None
+    model: NeFFTask,
+    data: SceneDataModule,
+    out: str | Path,
+    settings: Settings | None = None,
+    shard: str | None = None,
 ) -> Path:
     """Pose, fit and extract each scene in the folder `data.path`. Returns the manifest.
 
     A scene is a folder with `images/` and a plots file named `plots`, unless `data.plots` serves
-    all. One that fails is left out of the manifest, and named in an error at the end.
+    all. One that fails is left out of the manifest, and named in an error at the end. With a
+    `shard` such as `3/10` it does that share of them, and the last shard to finish lists them all.
     """
-    out, settings, folder = Path(out), settings or Settings(), data.source()
+    out, folder, share = Path(out), data.source(), Shard.parse(shard)
+    settings = settings or Settings()
+    if external_launch() or settings.trainer.get("devices", 1) != 1:
+        raise BioError("a chain fits each scene on one device: share the scenes with --shard.")
     scenes = sorted(images.parent for images in folder.glob(f"*/{IMAGES}"))
     if not scenes:
         raise BioError(f"{folder}: no scenes here (folders that hold {IMAGES}/).")
     check_output(out / MANIFEST, [], lambda header: header.startswith("id,flight,"))
-    tables, problems = [], []
-    for scene in scenes:
+    tables, problems = {}, []
+
+    def attempt(scene: Path) -> None:
         try:
             one = replace(data, path=scene, plots=data.plots or _plots_file(scene))
-            tables.append(_scene_plots(model, one, settings, out / scene.name))
+            tables[scene] = _scene_plots(model, one, settings, out / scene.name)
         except BioError as error:
             problems.append(f"{scene.name}: {error}")
-    if tables:
-        write_table(out / MANIFEST, _merged(tables))
-        log.info("Wrote a manifest of %d scenes' plots: %s", len(tables), out / MANIFEST)
+
+    for scene in share.of(scenes):
+        attempt(scene)
+    others = [scene for scene in scenes if scene not in share.of(scenes)]
+    missing = sum(not (out / scene.name / MANIFEST).is_file() for scene in others)
+    if not share.waits_for(missing, "scenes"):
+        for scene in others:
+            attempt(scene)
+        if tables:
+            write_table(out / MANIFEST, _merged([tables[s] for s in scenes if s in tables]))
+            log.info("Wrote a manifest of %d scenes' plots: %s", len(tables), out / MANIFEST)
     raise_problems(problems)
     return out / MANIFEST
 
@@ -80,7 +98,6 @@ def _scene_plots(
         log.info("%s is done already.", scene.name)
     else:
         write_text(record, recipe)
-        seed_everything(settings.seed, verbose=False)
         run = fit_field(model.fresh(), data, settings, result / "run")
         extract(run.best, result, plots, 2 * model.hparams["cells"])
     made = read_table(result / MANIFEST).cells.set_index("id").filter(["path", "simulated"])

@@ -35,10 +35,11 @@ def evaluate(
     model.check(data)
     plots, scored_on = _choose_plots(model.trained_on, data, stage)
     source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
-    with open_session(command, model, data, settings or Settings(), run, **source) as session:
-        if not run.finished:
-            session.finish(session.estimate(plots), f"{len(plots)} {scored_on}", stage)
-    return run
+    with open_session(command, model, data, settings or Settings(), run, source) as session:
+        if not session.finished:
+            frame = session.estimate(model, data, plots)
+            session.finish(model, data, frame, f"{len(plots)} {scored_on}", stage)
+    return session.run
 
 
 def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[Indices, str]:
@@ -49,10 +50,7 @@ def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[
         return np.flatnonzero(validated), "validation plots"
     if stage == "val":
         data.note("None of these plots was used for validation, so the unseen ones are scored.")
-    seen = validated | np.isin(data.fingerprints, known.train_plots)
-    seen |= np.isin(data.plots.label_keys, known.seen_labels)
-    seen = np.isin(data.groups, data.groups[seen])
-    parts = data.plots.parts
+    seen, parts = known.has_seen(data), data.plots.parts
     wanted = parts == stage if parts is not None and stage in parts else np.ones_like(seen)
     plots = np.flatnonzero(wanted & ~seen)
     if not len(plots):

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 
 import numpy as np
-from lightning.pytorch import seed_everything
 
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.errors import BioError
@@ -12,6 +11,7 @@ from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
+from lightning_bio.training.start import start
 from lightning_bio.training.trainer import train
 from lightning_bio.workflows.session import open_session
 
@@ -28,28 +28,34 @@ def fit(
     """Train, then score the best checkpoint on the held-out plots. The model keeps those weights.
 
     The same call with the same `run_dir` continues an unfinished run. `ckpt_path` continues
-    another run's training, on the same plots.
+    another run's training, on the same plots; `settings.init_from` fine-tunes it on others.
     """
-    settings, run = settings or Settings(), Run.at(run_dir, "fit")
+    settings = settings or Settings()
     data.load(model.needs)
-    split, start = data.split, None
+    split, earlier = data.split, None
     if ckpt_path is None:
-        seed_everything(settings.seed, verbose=False)
-        model.prepare(data)
+        start(model, data, settings)
     else:
         checkpoint = Checkpoint.read(ckpt_path)
         checkpoint.restore(model)
-        start = checkpoint.path
-        _check_continuable(model, data, start)
-    with open_session("fit", model, data, settings, run) as session:
-        if run.finished:
+        earlier = checkpoint.path
+        _check_continuable(model, data, earlier)
+    with open_session("fit", model, data, settings, Run.at(run_dir, "fit")) as session:
+        run = session.run
+        if session.finished:
             Checkpoint.read(run.best).restore(model)
             return run
-        sizes = map(len, (split.train, split.val, split.test))
-        log.info("%d plots to train on, %d for validation and %d held out", *sizes)
-        train(session.trainer, model, data, run, settings.seed, [session.tracker], start)
-        scored_on = f"{len(split.test)} held-out plots"
-        session.finish(session.estimate(split.test), scored_on, histories=[run.history])
+        log.info(
+            "%d plots to train on, %d for validation and %d held out, split by %s",
+            *map(len, (split.train, split.val, split.test)),
+            data.split_by,
+        )
+        train(session.trainer, model, data, run, settings.seed, [session.tracker], earlier)
+        frame, scored_on = (
+            session.estimate(model, data, split.test),
+            f"{len(split.test)} held-out plots",
+        )
+        session.finish(model, data, frame, scored_on, histories=[run.history])
     return run
 
 
@@ -59,8 +65,9 @@ def _check_continuable(model: RegressionTask, data: PlotDataModule, checkpoint: 
         raise BioError(
             "this model is solved at once, so there is nothing to continue: fit it anew."
         )
+    instead = "To start from its weights, use --init_from."
     if known.target != data.target:
-        raise BioError(f"{checkpoint} predicts {known.target}, not {data.target}.")
+        raise BioError(f"{checkpoint} predicts {known.target}, not {data.target}. {instead}")
     for before, now in ((known.train_plots, data.split.train), (known.val_plots, data.split.val)):
         if set(before) != set(fingerprints[now]):
-            raise BioError(f"{checkpoint} was trained on other plots, so it cannot continue here.")
+            raise BioError(f"{checkpoint} was trained on other plots. {instead}")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import yaml
 from lightning.pytorch import seed_everything
 from matplotlib import colormaps
 
 from lightning_bio.data.scenes import SceneDataModule
+from lightning_bio.errors import BioError
 from lightning_bio.io import figures
 from lightning_bio.io.pages import write_page
 from lightning_bio.io.photos import Pixels
@@ -20,7 +20,7 @@ from lightning_bio.training.history import read_history
 from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import train
-from lightning_bio.workflows.session import open_run
+from lightning_bio.workflows.session import Session, open_session
 
 log = logging.getLogger(__name__)
 
@@ -34,44 +34,75 @@ def fit_field(
     run_dir: str | Path | None = None,
 ) -> Run:
     """The same call with the same `run_dir` continues an unfinished run."""
-    settings, run = settings or Settings(), Run.at(run_dir, "fit")
+    settings = settings or Settings()
+    if settings.init_from:
+        raise BioError("a field holds one scene, so another's weights are no start for it.")
     data.load(model.needs)
-    with open_run("fit", model, data, settings, run) as (trainer, tracker):
-        if run.finished:
-            Checkpoint.read(run.best).restore(model)
-            return run
+    with open_session("fit", model, data, settings, Run.at(run_dir, "fit")) as session:
+        run = session.run
         seed_everything(settings.seed, verbose=False)
-        if run.last.is_file():
-            Checkpoint.read(run.last).restore(model)
-        train(trainer, model, data, run, settings.seed, [tracker])
-        if trainer.is_global_zero:
-            history = read_history(run.history)
-            scores = {
-                "psnr": max(
-                    (row["val/psnr"] for row in history if "val/psnr" in row), default=np.nan
-                ),
-                "n": len(data.held_out),
-                "model": model.summary(model.device),
-                "metres_across": 2 * data.site.scale,
-                "simulated": data.simulated,
-            }
-            shown = pictures(model, data)
-            curves = {
-                label: figures.learning_curve([history], key, label)
-                for key, label in (("train/colour", "Colour loss"), ("val/psnr", "Held-out PSNR"))
-            }
-            write_page(
-                run.report,
-                "field.html",
-                title=f"{data.source().resolve().name}: {run.path.resolve().name}",
-                scores=scores,
-                pictures={name: figures.embedded_photo(pixels) for name, pixels in shown.items()},
-                curves=curves,
-                config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
-            )
-            run.finish(scores)
-            tracker.log_pictures(shown)
+        if session.finished or run.last.is_file():
+            Checkpoint.read(run.best if session.finished else run.last).restore(model)
+        else:
+            model.field = model.fresh().field
+        if not session.finished:
+            train(session.trainer, model, data, run, settings.seed, [session.tracker])
+            _score(session, model, data)
     return run
+
+
+def evaluate_field(
+    model: NeFFTask,
+    data: SceneDataModule,
+    settings: Settings | None = None,
+    run_dir: str | Path | None = None,
+) -> Run:
+    """Score a trained field on the held-out views of its scene."""
+    data.load(model.needs)
+    centres = model.scene.cameras.centres
+    if centres.shape != data.cameras.centres.shape or not np.allclose(
+        centres, data.cameras.centres
+    ):
+        raise BioError(f"{data.source()} is not the scene, with the bounds, that the field holds.")
+    with open_session(
+        "test", model, data, settings or Settings(), Run.at(run_dir, "test")
+    ) as session:
+        if not session.finished:
+            _score(session, model, data)
+    return session.run
+
+
+def _score(session: Session, model: NeFFTask, data: SceneDataModule) -> None:
+    run, trainer = session.run, session.trainer
+    trainer.loggers = []  # this is no step of the history
+    (validated,) = trainer.validate(model, datamodule=data, verbose=False)
+    if not trainer.is_global_zero:
+        return
+    scores = {
+        "psnr": validated["val/psnr"],
+        "n": len(data.held_out),
+        "model": model.summary(trainer.strategy.root_device),
+        "metres_across": 2 * data.site.scale,
+        "simulated": data.simulated,
+    }
+    shown, history = (
+        pictures(model.to(trainer.strategy.root_device), data),
+        read_history(run.history),
+    )
+    labels = {"train/colour": "Colour loss", "val/psnr": "Held-out PSNR"} if history else {}
+    write_page(
+        run.report,
+        "field.html",
+        title=f"{data.source().resolve().name}: {run.path.resolve().name}",
+        scores=scores,
+        pictures={name: figures.embedded_photo(pixels) for name, pixels in shown.items()},
+        curves={
+            label: figures.learning_curve([history], key, label) for key, label in labels.items()
+        },
+        config=run.config_text,
+    )
+    run.finish(scores)
+    session.tracker.log_pictures(shown, {"test/psnr": validated["val/psnr"]})
 
 
 @torch.no_grad()

@@ -11,7 +11,9 @@ from lightning_bio.errors import listing
 from lightning_bio.io.files import check_output
 from lightning_bio.io.table import write_table
 from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.ranks import join
 from lightning_bio.training.results import estimates, with_inputs
+from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import build_trainer, predict_plots, quiet_lightning
 
@@ -32,7 +34,9 @@ def predict(
         )
     plots = np.arange(len(data.plots))
     with quiet_lightning():
-        trainer = build_trainer(model, settings or Settings(), Path())
+        # A root of its own, never created: under Slurm, Lightning loads what it finds there.
+        trainer = build_trainer(model, settings or Settings(), Run.at(None, "predict").path)
+        join(trainer)
         predicted = predict_plots(trainer, model, data, plots)
     frame = estimates(model, data, plots, predicted).drop(columns="baseline")
     if model.trained_on.simulated:

@@ -1,4 +1,4 @@
-"""What every scored run does around its own work: claim a directory, track, and write results."""
+"""What every run does around its own work: claim a directory, track, and write results."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from lightning_bio.io.table import write_table
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.ranks import join, on_main
 from lightning_bio.training.report import write_report
 from lightning_bio.training.results import estimates, summarise, with_inputs
 from lightning_bio.training.run import Run
@@ -28,81 +29,84 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Session:
+    """An open run. Every process has the same `run` and `finished`; only the main one writes."""
+
     run: Run
-    model: RegressionTask
-    data: PlotDataModule
     trainer: Trainer
     tracker: Tracker
+    finished: bool  # already, when it was opened
 
-    def estimate(self, plots: Indices) -> pd.DataFrame:
-        predicted = predict_plots(self.trainer, self.model, self.data, plots)
-        return estimates(self.model, self.data, plots, predicted)
+    def estimate(self, model: RegressionTask, data: PlotDataModule, plots: Indices) -> pd.DataFrame:
+        return estimates(model, data, plots, predict_plots(self.trainer, model, data, plots))
 
     def finish(
         self,
+        model: RegressionTask,
+        data: PlotDataModule,
         frame: pd.DataFrame,
         scored_on: str,
         stage: str = "test",
-        histories: Sequence[Path] = (),
+        histories: Sequence[Path] | None = (),
     ) -> None:
-        if not self.trainer.is_global_zero:
-            return
-        model, data = self.model, self.data
-        simulated = data.simulated or (model.is_trained and model.trained_on.simulated)
-        scores = summarise(frame, data) | {
-            "target": data.target,
-            "data": "/".join(data.source().resolve().parts[-2:]),
-            "group": data.plots.group_column,
-            "model": model.summary(self.trainer.strategy.root_device),
-            "scored_on": scored_on,
-            "baseline_name": data.baseline_name,
-            "simulated": simulated,
-            "notes": data.notes,
-        }
-        write_table(self.run.predictions, with_inputs(frame, data, simulated))
-        write_report(self.run, frame, scores, histories, model.explanation())
-        self.run.finish(scores)
-        self.tracker.log_results(stage, scores, frame)
+        """Write the results. `histories` are for the report; with None there is none."""
+
+        def write() -> None:
+            simulated = data.simulated or (model.is_trained and model.trained_on.simulated)
+            scores = summarise(frame, data) | {
+                "target": data.target,
+                "data": data.label,
+                "group": data.plots.group_column,
+                "model": model.summary(self.trainer.strategy.root_device),
+                "scored_on": scored_on,
+                "baseline_name": data.baseline_name,
+                "simulated": simulated,
+                "notes": data.notes,
+            }
+            table = with_inputs(frame, data, simulated)
+            write_table(self.run.predictions, table)
+            if histories is not None:
+                write_report(self.run, frame, scores, histories, model.explanation())
+            self.run.finish(scores)
+            self.tracker.log_results(stage, scores, table)
+
+        on_main(self.trainer, write)
 
 
 @contextmanager
 def open_session(
     command: str,
-    model: RegressionTask,
-    data: PlotDataModule,
-    settings: Settings,
-    run: Run,
-    **arguments: Any,
-) -> Iterator[Session]:
-    with open_run(command, model, data, settings, run, **arguments) as (trainer, tracker):
-        if command in ("fit", "crossval") and trainer.is_global_zero:
-            log.info("Split by %s", data.plots.group_column or "row, as there is no --data.group")
-        yield Session(run, model, data, trainer, tracker)
-
-
-@contextmanager
-def open_run(
-    command: str,
     model: Task,
     data: SourceDataModule,
     settings: Settings,
     run: Run,
-    **arguments: Any,
-) -> Iterator[tuple[Trainer, Tracker]]:
-    """`arguments` are the command's own, for config.yaml. Only the main process writes."""
-    with ExitStack() as stack:
-        stack.enter_context(quiet_lightning())
-        trainer = build_trainer(model, settings, run.path)
+    arguments: dict[str, Any] | None = None,
+    digest: str | None = None,
+    tracked: bool = True,
+) -> Iterator[Session]:
+    """`arguments` are the command's own, for config.yaml. `digest` overrules the data's."""
+    with quiet_lightning(), ExitStack() as stack:
+        label = run.path.name if command == "fold" else "Training"
+        trainer = build_trainer(model, settings, run.path, label)
+        join(trainer)
+        config = settings.config(model, data) | (arguments or {})
+        if trainer.world_size > 1:  # they set the batch, so a run continues only with as many
+            config["trainer"] |= {"devices": trainer.num_devices, "num_nodes": trainer.num_nodes}
         summary = model.summary(trainer.strategy.root_device)
-        group = run.path.resolve().name if command == "crossval" else None
-        tracker = Tracker(run, settings.wandb, group)
-        if trainer.is_global_zero:
-            config = settings.config(model, data) | arguments
-            stack.enter_context(run.claim(command, config, data.digest()))
-            if run.finished:
-                log.info("%s has finished already, and is left as it is.", run.path)
-            else:
-                log.info("Run directory: %s", run.path)
-                log.info("%s; %s, %s", summary, trainer.strategy.root_device, trainer.precision)
+        tracker = Tracker(run, settings.wandb, [summary.partition(" (")[0], data.label])
+
+        def claim() -> tuple[Run, bool]:
+            # The shards of a cross-validation all pass through its directory, each for a moment.
+            stack.enter_context(
+                run.claim(command, config, digest or data.digest(), wait=command == "crossval")
+            )
+            if tracked and not run.finished:
                 stack.enter_context(tracker)
-        yield trainer, tracker
+            return run, run.finished
+
+        agreed, finished = on_main(trainer, claim)
+        if command != "fold" and (command != "crossval" or not tracked):
+            devices = f"{trainer.world_size} x " * (trainer.world_size > 1)
+            device = f"{devices}{trainer.strategy.root_device.type}, {trainer.precision}"
+            done = f"{agreed.path} has finished already, and is left as it is."
+            log.info(done if finished else f"Run directory: {agreed.path}\n{summary}; {device}")
+        yield Session(agreed, trainer, tracker, finished)

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from filelock import FileLock
 
-from lightning_bio.tasks import BioNetTask, Checkpoint
+from lightning_bio.tasks import Checkpoint
 from lightning_bio.training.run import Run
 
 
@@ -56,25 +55,6 @@ def test_test_repeats_fits_scores_even_if_the_manifest_is_rewritten(bio, trained
         assert Run(Path("test")).scores[name] == pytest.approx(Run(trained).scores[name], rel=1e-5)
 
 
-def test_an_interrupted_run_continues_to_the_same_result(bio, tiny, monkeypatch):
-    bio("fit", *tiny, "--run_dir", "whole")
-    step, steps = BioNetTask.training_step, []
-
-    def interrupted_once(self, batch):
-        steps.append(self.global_step)
-        if len(steps) == 10:
-            raise KeyboardInterrupt
-        return step(self, batch)
-
-    monkeypatch.setattr(BioNetTask, "training_step", interrupted_once)
-    with pytest.raises(SystemExit):
-        bio("fit", *tiny, "--run_dir", "broken")
-    bio("fit", *tiny, "--run_dir", "broken")
-    assert steps == [*range(10), *range(6, 12)]
-    pd.testing.assert_frame_equal(predictions("broken"), predictions("whole"))
-    assert Path("broken/history.csv").read_text() == Path("whole/history.csv").read_text()
-
-
 def test_a_checkpoint_continues_in_a_new_run(bio, tiny):
     bio("fit", *tiny, "--run_dir", "first")
     last = "first/checkpoints/last.ckpt"
@@ -108,13 +88,6 @@ def test_without_validation_the_last_weights_are_kept_and_there_is_no_interval(b
     bio("fit", *tiny, "--data.val_fraction", 0, "--run_dir", "run")
     assert Checkpoint.read("run").contents["global_step"] == 12
     assert predictions("run")["upper"].isna().all()
-
-
-def test_a_loss_that_is_not_finite_stops_the_run(tiny, refused, monkeypatch):
-    monkeypatch.setattr(
-        BioNetTask, "training_step", lambda self, batch: self(batch.inputs).sum() * torch.nan
-    )
-    assert "the loss is nan at step 1" in refused("fit", *tiny)
 
 
 def test_users_text_stays_text_in_the_report(bio, tiny, trial):

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -107,6 +108,36 @@ def test_the_chain_takes_new_measurements_but_not_new_outlines(
     assert pd.read_csv("out/plots.csv")["biomass"].tolist() == [999.5] * 4
     pd.read_csv(plots, sep=";", decimal=",").assign(width=2).to_csv(plots, index=False)
     assert "have changed: delete out" in refused(*command)
+
+
+def test_shards_of_a_chain_do_their_own_scenes_and_the_last_lists_all(bio, small, scenes, surfaces):
+    (scene,) = shutil.copytree(scenes, Path("flights")).iterdir()
+    shutil.copytree(scene, "flights/a_later_flight")
+    shutil.copytree(surfaces / scene.name, f"out/{scene.name}")
+    command = ["chain", *small, "--data.path", "flights", "--out", "out", "--shard"]
+    bio(*command, "1/2")
+    assert [path.name for path in Path("out").iterdir()] == [scene.name]
+    bio(*command, "2/2")
+    assert pd.read_csv("out/plots.csv")["flight"].value_counts().tolist() == [4, 4]
+
+
+def test_two_ranks_fit_a_field_that_one_scores_the_same(bio, launch, succeed, small, scene):
+    options = ["--trainer.max_steps", 20, "--trainer.devices", 2, "--trainer.accelerator", "cpu"]
+    options += ["--model.cells", 64, "--data.path", scene, "--wandb.mode", "disabled"]
+    succeed(launch("-m", "lightning_bio", "fit", *small, *options, "--run_dir", "run"))
+    bio("test", "--ckpt_path", "run", "--wandb.mode", "disabled", "--run_dir", "test")
+    assert Run(Path("run")).scores["psnr"] > 15
+    assert Run(Path("test")).scores["psnr"] == pytest.approx(Run(Path("run")).scores["psnr"], 1e-4)
+
+
+def test_each_rank_and_step_has_rays_of_its_own(teacher, scene):
+    data = SceneDataModule(path=scene, teacher=str(teacher), max_size=56, rays=8)
+    data.load(16)
+    loader, drawn = data.train_dataloader(), []
+    for step, rank in [(0, 0), (0, 1), (1, 0), (0, 0)]:
+        data.trainer = SimpleNamespace(global_step=step, global_rank=rank)
+        drawn.append(next(iter(loader)).rays.directions)
+    assert [torch.equal(rays, drawn[0]) for rays in drawn] == [True, False, False, True]
 
 
 def test_a_mistyped_plot_is_named_before_fitting(refused, small, scene):

@@ -1,0 +1,35 @@
+"""A model's state before its first step: new, or another run's weights to fine-tune."""
+
+import numpy as np
+from lightning.pytorch import seed_everything
+
+from lightning_bio.data.base import PlotDataModule
+from lightning_bio.errors import BioError, listing
+from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.settings import Settings
+
+
+def start(model: RegressionTask, data: PlotDataModule, settings: Settings) -> None:
+    """Prepare the model for the data's present split. Its weights follow from the seed alone."""
+    seed_everything(settings.seed, verbose=False)
+    model.reset()
+    model.prepare(data)
+    if settings.init_from is None:
+        return
+    checkpoint = Checkpoint.read(settings.init_from)
+    checkpoint.check_settings(model, model.fine_tunable)
+    source = checkpoint.model()
+    held_out = data.split.test
+    if len(seen := held_out[source.trained_on.has_seen(data)[held_out]]):
+        raise BioError(
+            f"{checkpoint.path} has learnt from plots that are held out here, which would flatter "
+            f"the scores: {listing(data.plots.ids[seen], 5)}. Hold out the same plots as its run "
+            "did, such as with a `split` column."
+        )
+    if namesakes := np.isin(data.plots.group_keys, source.trained_on.seen_groups)[held_out].sum():
+        data.note(
+            f"{namesakes} held-out plots share their name with plots that {checkpoint.path} has "
+            "learnt from. If they are the same ground, the scores do not hold for new ground."
+        )
+    model.take_over(source, data)
