@@ -18,8 +18,8 @@ import torch
 import yaml
 
 from lightning_bio.data import CloudDataModule, MMCBEDataModule, WheatDataModule
+from lightning_bio.nn.devices import prefers_bf16
 from lightning_bio.nn.points import voxelise
-from lightning_bio.nn.precision import prefers_bf16
 from lightning_bio.nn.sparse import sparse_tensor
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import BioNetTask

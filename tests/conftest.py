@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 from hypothesis import settings
 
 from lightning_bio.cli.main import main
+from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.io.clouds import read_cloud
+from lightning_bio.io.las import write_las
 from lightning_bio.simulation.trials import simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -145,3 +149,38 @@ def succeed():
         return outputs[0]
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def forest(tmp_path_factory):
+    """A simulated survey of 240 x 240 m in four tiles, with 36 field plots and 9 stands."""
+    return simulate("forest", tmp_path_factory.mktemp("forest") / "forest", plots=36)
+
+
+@pytest.fixture(scope="session")
+def survey_points(forest):
+    return Cloud.join([read_cloud(tile) for tile in sorted((forest / "tiles").iterdir())])
+
+
+@pytest.fixture(scope="session")
+def forest_plots(bio, forest):
+    out = forest.parent / "plots"
+    bio("plots", forest / "tiles", "--plots", forest / "plots.csv", "--out", out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def write_tiles():
+    """Writes a cloud as `across` x `across` tiles, each with a buffer of so many metres."""
+
+    def write(folder, cloud, across=1, buffer=0, crs="EPSG:25829"):
+        Path(folder).mkdir()
+        (low, high), xy = cloud.box, cloud.xyz[:, :2]
+        size = (high - low + 0.01) / across
+        for tile in np.ndindex(across, across):
+            start = low + size * tile
+            kept = ((xy >= start - buffer) & (xy < start + size + buffer)).all(axis=1)
+            write_las(Path(folder, "{}{}.laz".format(*tile)), replace(cloud.select(kept), crs=crs))
+        return Path(folder)
+
+    return write

@@ -1,6 +1,7 @@
 """The `bio` command. Each subcommand imports only what it needs, so that help is instant."""
 
 import argparse
+import atexit
 import gc
 import logging
 import sys
@@ -23,7 +24,9 @@ COMMANDS = {
         "The Galician paper's experiment: a model against MLR, on many tables",
     ),
     "compare": ("tools", "Runs side by side, with paired tests"),
-    "metrics": ("tools", "FUSION's metrics, one row per cloud"),
+    "metrics": ("tools", "FUSION's metrics, one row per cloud or per cell"),
+    "plots": ("tools", "Cut height-normalised plots out of a survey"),
+    "map": ("tools", "A biomass map of a survey, and a figure per stand"),
     "poses": ("tools", "Camera poses in metres from drone photographs"),
     "extract": ("tools", "A NeFF surface with its features, whole or per plot"),
     "chain": ("models", "Poses, NeFF and plot surfaces for a folder of scenes"),
@@ -70,4 +73,6 @@ def _run(command: str, args: list[str]) -> None:
         run = import_module(f"lightning_bio.cli.{module}").run
         gc.freeze()
         gc.enable()
+        if "triton" in sys.modules:  # it would list its frozen objects as leaks
+            atexit.register(gc.unfreeze)
         run(command, job, args)

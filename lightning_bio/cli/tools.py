@@ -2,40 +2,41 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import NamedTuple
 
+from docstring_parser import parse
 from jsonargparse import ArgumentParser
 
-_FUNCTIONS = {
-    "compare": "lightning_bio.workflows.compare:compare",
-    "extract": "lightning_bio.workflows.extract:extract",
-    "poses": "lightning_bio.workflows.poses:poses",
-    "metrics": "lightning_bio.workflows.metrics:metrics",
-    "simulate": "lightning_bio.simulation.trials:simulate",
-}
-# Lists that the shell passes as separate words.
-_WORDS = {
-    "compare": ("runs", "Run directories. The first run, or its method, is the reference."),
-    "metrics": ("paths", "Clouds, folders of clouds, or manifests, whose other columns are kept."),
-}
-_REQUIRED = {
-    "extract": {
-        "ckpt_path": "A NeFF checkpoint, or its run directory.",
-        "out": "A new .ply or .laz file; with --plots, a new folder.",
-    },
-    "metrics": {"out": "The CSV file to write."},
-    "poses": {"out": "The scene's folder."},
+
+class _Tool(NamedTuple):
+    function: str
+    words: str | None = None  # a list that the shell passes as separate words
+    required: tuple[str, ...] = ()  # paths that are given as options
+    prints: bool = False
+
+
+_TOOLS = {
+    "compare": _Tool("workflows.compare:compare", "runs", prints=True),
+    "extract": _Tool("workflows.extract:extract", None, ("ckpt_path", "out")),
+    "map": _Tool("workflows.maps:map_survey", "tiles", ("ckpt_path", "out")),
+    "metrics": _Tool("workflows.metrics:metrics", "paths", ("out",)),
+    "plots": _Tool("workflows.plots:plots", "tiles", ("plots", "out")),
+    "poses": _Tool("workflows.poses:poses", None, ("out",)),
+    "simulate": _Tool("simulation.trials:simulate"),
 }
 
 
 def run(command: str, job: str, args: list[str]) -> None:
-    function = resolve_name(_FUNCTIONS[command])
-    parser, own = ArgumentParser(prog=f"bio {command}", description=job), set()
-    if command in _WORDS:
-        name, help_ = _WORDS[command]
-        own.add(parser.add_argument(name, nargs="+", help=help_).dest)
-    for name, help_ in _REQUIRED.get(command, {}).items():
-        own.add(parser.add_argument(f"--{name}", type=Path, required=True, help=help_).dest)
+    tool = _TOOLS[command]
+    function = resolve_name(f"lightning_bio.{tool.function}")
+    helps = {part.arg_name: part.description for part in parse(function.__doc__).params}
+    parser = ArgumentParser(prog=f"bio {command}", description=job)
+    if tool.words:
+        parser.add_argument(tool.words, nargs="+", help=helps[tool.words])
+    for name in tool.required:
+        parser.add_argument(f"--{name}", type=Path, required=True, help=helps[name])
+    own: set[str | int] = {*filter(None, [tool.words]), *tool.required}
     parser.add_function_arguments(function, as_positional=True, skip=own)
     result = function(**parser.parse_args(args).as_dict())
-    if command == "compare":
+    if tool.prints:
         print(result)

@@ -21,6 +21,7 @@ from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.table import Table
 from lightning_bio.stats.linear import Linear
+from lightning_bio.stats.metric_names import AREA
 from lightning_bio.stats.splits import Indices, Split, hold_out
 
 log = logging.getLogger(__name__)
@@ -97,6 +98,15 @@ class PlotDataModule(SourceDataModule):
 
     def fit_baseline(self, plots: Indices) -> Linear:
         return Linear.least_squares(self.baseline_features()[plots], self.plots.targets[plots])
+
+    def footprint(self) -> list[float] | None:
+        """The sides in metres of a rectangle like the usual plot, which is a map's cell."""
+        table = self.plots.table
+        area, radius = (_usual(table, name) for name in (AREA, "radius"))
+        # An area that was measured on the points falls a little short of the circle's.
+        if radius and (not area or 0.8 < area / (np.pi * radius**2) < 1.2):
+            area = np.pi * radius**2
+        return [area**0.5] * 2 if area else None
 
     def serves(self, loaded: object, needs: object) -> bool:
         """Whether what was loaded for one model's needs also meets another's."""
@@ -234,3 +244,8 @@ class PlotDataModule(SourceDataModule):
         names = (self.target, self.id, self.group, self.strata, self.labels)
         table = self.read_table(self.source(), labelled)
         return Columns(*names, self.drops_unlabelled).read(table, labelled, note)
+
+
+def _usual(table: Table, name: str) -> float | None:
+    values = table.numbers(column)[0] if (column := table.find(name)) else np.empty(0)
+    return float(np.median(values[values > 0])) if (values > 0).any() else None

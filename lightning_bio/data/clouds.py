@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.data.cache import CloudNeeds, cached_plot
+from lightning_bio.data.cache import cached_plot
+from lightning_bio.data.placing import CloudNeeds
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.clouds import Units
 from lightning_bio.io.manifest import map_clouds, read_manifest
 from lightning_bio.io.table import Table
 from lightning_bio.nn.points import Points
-
-_SENSOR_COUNTS = ("intensity", "red", "green", "blue", "nir")
-_ANOTHER_BIT_DEPTH = 10  # 12 bits against 8 is a factor of 16
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,7 +56,7 @@ class CloudDataModule(PlotDataModule):
         if problems:
             return problems
         self.fingerprints = [cloud.fingerprint for cloud in self.clouds]
-        self.descriptors = np.array([[*cloud.canopy, *cloud.means] for cloud in self.clouds])
+        self.descriptors = np.array([cloud.descriptors for cloud in self.clouds])
         self._note_unused_points(needs)
         spaces = Counter(cloud.feature_space for cloud in self.clouds)
         peaks = np.median([cloud.peaks for cloud in self.clouds], axis=0)
@@ -73,19 +71,16 @@ class CloudDataModule(PlotDataModule):
     def channel_problems(self, needs: CloudNeeds, usual: Floats, space: str | None) -> list[str]:
         """Name the plots whose channels mean something else than the training plots' do."""
         return [
-            f"{self.plots.place(plot)}: its features come from another teacher or projection "
-            f"({cloud.feature_space}) than the training plots' ({space}). Refit its scene."
+            f"{self.plots.place(plot)}: {problem}"
             for plot, cloud in enumerate(self.clouds)
-            if cloud.feature_space != space
-        ] + [
-            f"{self.plots.place(plot)}: its {name} reaches {peak:g} where the training plots' "
-            f"reaches {typical:g}. Rescale it to the same bit depth, or train without it "
-            "(--model.channels)."
-            for plot, cloud in enumerate(self.clouds)
-            for name, peak, typical in zip(needs.channels, cloud.peaks, usual, strict=True)
-            if name in _SENSOR_COUNTS
-            and max(peak, typical) > _ANOTHER_BIT_DEPTH * min(peak, typical)
+            for problem in cloud.channel_problems(needs, usual, space)
         ]
+
+    def footprint(self) -> list[float]:
+        area, elongation = np.median([(c.area, c.elongation) for c in self.clouds], axis=0).tolist()
+        if (listed := super().footprint()) and 0.8 < area / np.prod(listed) < 1.2:
+            area = np.prod(listed).item()
+        return [(area * elongation) ** 0.5, (area / elongation) ** 0.5]
 
     def _note_unused_points(self, needs: CloudNeeds) -> None:
         points = np.array([cloud.points + cloud.noise for cloud in self.clouds])

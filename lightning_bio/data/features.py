@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lightning_bio.data.columns import Note
 from lightning_bio.data.plots import IDS, Plots
@@ -12,10 +13,10 @@ from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.numbers import is_missing, is_number
 from lightning_bio.io.table import Table, spelling
-from lightning_bio.stats.metric_names import MIN_POINTS, THINNED, is_metric
+from lightning_bio.stats.metric_names import AREA, MIN_POINTS, THINNED, is_metric
 
 _NEVER_PREDICTORS = {
-    spelling(name) for name in (*IDS, "split", "fold", "repeat", "column 1", THINNED)
+    spelling(name) for name in (*IDS, "split", "fold", "repeat", "column 1", THINNED, AREA)
 }
 _ENOUGH_RECOGNISED = 5
 
@@ -76,21 +77,31 @@ def read_features(plots: Plots, names: Sequence[str]) -> tuple[Floats, list[str]
 
 def settle_gaps(x: Floats, names: Sequence[str], plots: Plots, note: Note) -> Floats:
     """Tell plots without vegetation from plots without data."""
-    x, keys = x.copy(), [spelling(name) for name in names]
-    heights = np.array([key.startswith("elev") and is_metric(key) for key in keys])
     # FUSION writes a row of zeros for a file that it could not read.
-    unread = (x == 0).all(axis=1) & heights.any()
+    unread = (x == 0).all(axis=1) & _heights(names).any()
     if total := plots.table.find("Total all returns"):
         unread &= ~(plots.table.numbers(total)[0] > 0)
+    x, bare = fill_bare(x, names)
+    if bare.any():
+        note(f"No canopy, so missing heights count as 0: {listing(plots.ids[bare])}.")
+    x[unread] = np.nan
+    return x
+
+
+def fill_bare(x: Floats, names: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Zero heights for the plots with too few high returns for any, and which those are."""
+    x, keys = x.copy(), [spelling(name) for name in names]
     counts = [i for i, key in enumerate(keys) if key.startswith("totalreturncount")]
-    gaps = np.isnan(x) & np.outer((x[:, counts] < MIN_POINTS).any(axis=1), heights)
+    gaps = np.isnan(x) & np.outer((x[:, counts] < MIN_POINTS).any(axis=1), _heights(names))
     covers = [i for i, key in enumerate(keys) if key.startswith("percentage")]
     empty = gaps.any(axis=1) & np.isnan(x[:, covers]).all(axis=1) & bool(covers)
-    if (bare := gaps.any(axis=1) & ~empty).any():
-        note(f"No canopy, so missing heights count as 0: {listing(plots.ids[bare])}.")
     x[gaps] = 0
-    x[unread | empty] = np.nan
-    return x
+    x[empty] = np.nan
+    return x, np.asarray(gaps.any(axis=1) & ~empty)
+
+
+def _heights(names: Sequence[str]) -> NDArray[np.bool_]:
+    return np.array([spelling(name).startswith("elev") and is_metric(name) for name in names])
 
 
 def _matches(column: str, pattern: str) -> bool:

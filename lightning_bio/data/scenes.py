@@ -18,7 +18,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.files import cache_dir, made_once
 from lightning_bio.io.photos import read_gps, to_utm
-from lightning_bio.io.plot_shapes import read_plot_shapes
+from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.nn.neff.field import Rays
 from lightning_bio.nn.teacher import Teacher
@@ -141,8 +141,8 @@ class SceneDataModule(SourceDataModule):
         self.frame = Frame.read(scene) or self._checked_frame(scene, model.names, model.centres)
         outlines = {}
         if self.plots is not None:
-            shapes, table = read_plot_shapes(Path(self.plots), self.frame.crs)
-            corners = (shape.corners - self.frame.origin[:2] for shape in shapes)
+            shapes, table = read_plot_shapes(Path(self.plots), Target(self.frame.crs))
+            corners = (np.vstack(shape.outline) - self.frame.origin[:2] for shape in shapes)
             outlines = dict(zip(table.text("id"), corners, strict=True))
         self.site = site = Site.around(points, cameras, outlines, self.max_height)
         points, unit = site.to_unit(points), site.unit_cameras(cameras)

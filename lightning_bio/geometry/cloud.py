@@ -1,6 +1,6 @@
 """A point cloud with its attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
-GROUND = 2
+GROUND, WATER = 2, 9
 NOISE = (7, 18)
 
 
@@ -29,16 +29,53 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """With the attributes that all parts have."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls(np.empty((0, 3)))
+        shared = [name for name in parts[0].attributes if all(name in p.attributes for p in parts)]
+        attributes = {name: np.concatenate([p.attributes[name] for p in parts]) for name in shared}
+        return replace(parts[0], xyz=np.concatenate([p.xyz for p in parts]), attributes=attributes)
+
+    @property
+    def box(self) -> Floats:
+        """(2, 2) the low and the high corner in x and y."""
+        x, y = self.xyz[:, 0], self.xyz[:, 1]
+        return np.array([[x.min(), y.min()], [x.max(), y.max()]])
+
+    def area(self) -> float:
+        """Of the convex hull, seen from above."""
+        from scipy.spatial import ConvexHull
+
+        xy = self.xyz[:, :2] - self.xyz[:1, :2]
+        spans = len(xy) > 2 and np.linalg.matrix_rank(xy.T @ xy, tol=1e-9) == 2
+        return float(ConvexHull(xy, qhull_options="QJ").volume) if spans else 0.0
+
+    def lowered(self, elevation: Floats) -> Self:
+        """With z as the height above these (N,) elevations."""
+        xyz = self.xyz.copy()
+        xyz[:, 2] -= elevation
+        return replace(self, xyz=xyz)
+
+    def split(self, group: NDArray[Any]) -> Iterator[tuple[int, Self]]:
+        """The points of each (N,) group that has any."""
+        order = np.argsort(group, kind="stable")
+        groups, starts = np.unique(group[order], return_index=True)
+        return zip(groups.tolist(), map(self.select, np.split(order, starts[1:])), strict=False)
+
     def select(self, keep: NDArray[Any]) -> Self:
         """The points of a mask or of an array of indices."""
-        attributes = {name: values[keep] for name, values in self.attributes.items()}
-        return replace(self, xyz=self.xyz[keep], attributes=attributes)
+        rows = np.flatnonzero(keep) if keep.dtype == bool else keep  # `take` is the faster
+        attributes = {name: values.take(rows) for name, values in self.attributes.items()}
+        return replace(self, xyz=self.xyz.take(rows, axis=0), attributes=attributes)
 
     def has_class(self, *classes: int) -> NDArray[np.bool_]:
         """(N,) which points carry one of these LAS classes."""
-        if "classification" not in self.attributes:
-            return np.zeros(len(self), bool)
-        return np.isin(self.attributes["classification"], classes)
+        found = np.zeros(len(self), bool)
+        for code in classes if "classification" in self.attributes else ():
+            found |= self.attributes["classification"] == code
+        return found
 
     def attribute(self, name: str) -> NDArray[Any] | None:
         """A stored attribute or the derived `first_return`; None if the cloud lacks it."""
@@ -50,7 +87,9 @@ class Cloud:
 
     def without_noise(self) -> Self:
         """Drop points that are withheld, classed as noise, or have no finite position."""
-        bad = self.has_class(*NOISE) | ~np.isfinite(self.xyz).all(axis=1)
+        bad = self.has_class(*NOISE)
+        if not np.isfinite(self.xyz).all():
+            bad |= ~np.isfinite(self.xyz).all(axis=1)
         if "withheld" in self.attributes:
             bad |= self.attributes["withheld"] != 0
         return self.select(~bad) if bad.any() else self

@@ -1,47 +1,79 @@
-"""Heights above the ground within one plot."""
-
-from dataclasses import replace
+"""Heights above the ground."""
 
 import numpy as np
 
 from lightning_bio.errors import BioError
-from lightning_bio.geometry.cloud import GROUND, Cloud, Floats
+from lightning_bio.geometry.cloud import GROUND, WATER, Cloud, Floats
 
 NORMALISE = "set --data.normalise true (--normalise in bio metrics) to subtract the ground"
 
-_CELLS = 12
+REACH = 20.0  # metres
+
+_CELLS, _NEAREST, _PATCH = 12, 16, 20.0
 
 
-def check_heights(cloud: Cloud, tolerance: float, lowest: float) -> None:
+def check_heights(cloud: Cloud, tolerance: float, lowest: float, remedy: str = NORMALISE) -> None:
     """Refuse elevations. Without ground points, the cloud may begin as far up as `lowest`."""
     z = cloud.xyz[:, 2]
     ground = z[cloud.has_class(GROUND)]
     floor = np.median(ground) if len(ground) else np.quantile(z, 0.002)
     if not (abs(floor) < tolerance if len(ground) else -lowest < floor < lowest):
-        raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {NORMALISE}.")
+        raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {remedy}.")
+
+
+def is_normalised(cloud: Cloud) -> bool:
+    """Whether the ground is at zero throughout. In doubt it is not, as subtracting does no harm."""
+    floor = cloud.xyz[cloud.has_class(GROUND), 2]
+    if not len(floor):
+        patch = np.floor((cloud.xyz[:, :2] - cloud.xyz[:, :2].min(axis=0)) / _PATCH).astype(
+            np.int64
+        )
+        _, patch, counts = np.unique(patch @ (2**32, 1), return_inverse=True, return_counts=True)
+        floor = np.full(len(counts), np.inf)
+        np.minimum.at(floor, patch, cloud.xyz[:, 2])
+        floor = floor[counts >= np.median(counts) / 2]  # not the slivers at the edges
+        return bool(abs(np.median(floor)) < 0.15 and np.abs(floor).max() < 1)
+    return bool(abs(np.median(floor)) < 0.05 and np.quantile(np.abs(floor), 0.995) < 0.5)
 
 
 def normalise(cloud: Cloud) -> Cloud:
     """Subtract the ground: a TIN of class 2, or without that class a plane under the cloud."""
-    xyz = cloud.xyz - np.median(cloud.xyz, axis=0)
-    ground = xyz[cloud.has_class(GROUND)]
-    elevation = _triangulated(ground, xyz[:, :2]) if len(ground) else _plane_under(xyz)
-    return replace(cloud, xyz=np.column_stack([cloud.xyz[:, :2], xyz[:, 2] - elevation]))
+    if cloud.has_class(GROUND).any():
+        return cloud.lowered(triangulated(cloud, cloud.xyz[:, :2], REACH))
+    centre = np.median(cloud.xyz, axis=0)
+    return cloud.lowered(centre[2] + _plane_under(cloud.xyz - centre))
 
 
-def _triangulated(ground: Floats, xy: Floats) -> Floats:
-    from scipy.interpolate import LinearNDInterpolator
-    from scipy.spatial import KDTree
+def triangulated(cloud: Cloud, xy: Floats, reach: float) -> Floats:
+    """The elevation of the cloud's ground and water at these points.
 
-    # Beyond the triangles, follow the plot's slope from the nearest ground point.
-    plane = _fit_plane(ground, np.ones(len(ground)))
-    relief = ground[:, 2] - _on_plane(plane, ground)
-    between: Floats = np.full(len(xy), np.nan)
-    if np.linalg.matrix_rank(ground[:, :2] - ground[0, :2], tol=1e-6) == 2:
-        between = LinearNDInterpolator(ground[:, :2], relief)(xy)
-    beyond = np.isnan(between)
-    between[beyond] = relief[KDTree(ground[:, :2]).query(xy[beyond])[1]]
-    return _on_plane(plane, xy) + between
+    Triangles that span more than `reach`, such as the slivers along an edge, are not trusted.
+    """
+    from lightning_bio.geometry.tin import interpolate  # Numba is slow to import
+
+    ground = cloud.xyz[cloud.has_class(GROUND, WATER)]
+    elevation = interpolate(ground, xy, reach)
+    if len(beyond := np.flatnonzero(np.isnan(elevation))):
+        from scipy.spatial import KDTree
+
+        tree = KDTree(ground[:, :2], balanced_tree=False, compact_nodes=False)
+        for some in np.array_split(beyond, len(beyond) // 50_000 + 1):
+            distances, nearest = tree.query(xy[some], range(1, min(_NEAREST, len(ground)) + 1))
+            elevation[some] = _local_planes(ground[nearest], distances, xy[some])
+    return elevation
+
+
+def _local_planes(nearest: Floats, distances: Floats, xy: Floats) -> Floats:
+    """At each point, a plane through its (K, 3) nearest ground points, the nearer counting more."""
+    weights = 1 / (distances**2 + 1e-6)
+    centre = np.einsum("nk,nkd->nd", weights / weights.sum(axis=1, keepdims=True), nearest)
+    spread = nearest - nearest.mean(axis=1, keepdims=True)
+    moments = spread.transpose(0, 2, 1) @ spread
+    # Damped, so that neighbours in a line give no slope across it.
+    damping = 1e-3 * (moments[:, 0, 0] + moments[:, 1, 1] + 1e-3)[:, None, None] * np.eye(2)
+    slopes = np.linalg.solve(moments[:, :2, :2] + damping, moments[:, :2, 2:])[..., 0]
+    elevation: Floats = centre[:, 2] + ((xy - centre[:, :2]) * slopes).sum(axis=1)
+    return elevation
 
 
 def _plane_under(xyz: Floats) -> Floats:

@@ -11,14 +11,11 @@ _MOST_RETURNS = 15
 
 def thin_pulses(cloud: Cloud, density: float) -> Cloud:
     """Keep whole pulses at random, `density` per square metre of the cloud's convex hull."""
-    from scipy.spatial import ConvexHull
-
-    xy = cloud.xyz[:, :2] - cloud.xyz[0, :2]
-    if np.linalg.matrix_rank(xy, tol=1e-6) < 2:
+    if not (area := cloud.area()):
         return cloud
     pulse = _pulses(cloud)
     rank = np.random.default_rng(0).permutation(pulse.max() + 1)
-    return cloud.select(rank[pulse] < round(density * ConvexHull(xy).volume))
+    return cloud.select(rank[pulse] < round(density * area))
 
 
 def _pulses(cloud: Cloud) -> NDArray[np.intp]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Cloud
-from lightning_bio.io.files import reading
+from lightning_bio.io.files import reading, visible_files
 from lightning_bio.io.xyz import looks_like_points, read_xyz
 
 Units = Literal["m", "cm", "mm", "ft"]
@@ -44,13 +44,7 @@ def is_cloud(path: Path) -> bool:
 
 def find_clouds(folder: Path) -> list[Path]:
     """The clouds under a folder, hidden files aside."""
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if not any(part[0] == "." for part in path.relative_to(folder).parts)
-        and path.is_file()
-        and is_cloud(path)
-    ]
+    found = [path for path in visible_files(folder) if is_cloud(path)]
     if not found:
         raise BioError(f"{folder}: no point clouds here ({', '.join(CLOUDS)}, or text).")
     return found

@@ -93,6 +93,15 @@ def made_once(path: Path, write: Callable[[Path], object]) -> Path:
     return path
 
 
+def visible_files(folder: Path) -> list[Path]:
+    """The files under a folder, in order, hidden ones aside."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(part[0] == "." for part in path.relative_to(folder).parts) and path.is_file()
+    ]
+
+
 def safe_name(text: str) -> str:
     """A file name that no other text gets, even where file names ignore case."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:80]

@@ -1,7 +1,9 @@
 """LAS, LAZ and COPC."""
 
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import laspy
 import numpy as np
@@ -13,6 +15,7 @@ from lightning_bio.io.fields import check_count, field_name
 
 MAX_POINTS = 500_000_000
 
+_CHUNK = 1_000_000
 _KEPT = {
     *("intensity", "return_number", "number_of_returns", "classification", "withheld"),
     *("gps_time", "red", "green", "blue", "nir"),
@@ -24,10 +27,21 @@ _PROJECTED, _GEOGRAPHIC = 1, 2
 _METRES_IN_EPSG_UNIT = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 
 
-def read_las(path: Path, unit: float) -> Cloud:
-    """`unit` is the metres per unit of a file that does not state its own."""
-    with laspy.open(path) as reader:
-        header = reader.header
+@dataclass(frozen=True)
+class LasFile:
+    """What a file's header says."""
+
+    path: Path
+    count: int
+    scale: Floats  # (3,) metres in a unit of x, y and z
+    box: Floats  # (2, 2) the low and the high corner, in metres
+    crs: pyproj.CRS | None  # of x and y
+
+    @classmethod
+    def open(cls, path: Path, unit: float) -> Self:
+        """`unit` is the metres per unit of a file that does not state its own."""
+        with path.open("rb") as file:
+            header = laspy.LasHeader.read_from(file, read_evlrs=True)
         if header.point_count > MAX_POINTS:
             raise BioError(
                 f"it declares {header.point_count:,} points; the limit is {MAX_POINTS:,} a file."
@@ -35,20 +49,43 @@ def read_las(path: Path, unit: float) -> Cloud:
         if not header.are_points_compressed:
             stored = path.stat().st_size - header.offset_to_point_data
             check_count(max(0, stored) // header.point_format.size, header.point_count)
-        scale = metres_per_unit(header, unit)
-        points = reader.read_points(-1)
-    xyz = np.stack([points.x, points.y, points.z], axis=1) * scale
-    standard = _KEPT.intersection(header.point_format.standard_dimension_names)
-    extra = {field_name(name): name for name in header.point_format.extra_dimension_names}
-    names = extra | {name: name for name in standard}
-    attributes = {name: np.array(points[stored]) for name, stored in names.items()}
-    spaces = [vlr.record_data.decode() for vlr in header.vlrs if vlr.user_id == _OUR_RECORDS]
-    attributes = {name: values for name, values in attributes.items() if values.ndim == 1}
-    return Cloud(xyz, attributes, feature_space=next(iter(spaces), None))
+        crs, scale = _frame(header, unit)
+        return cls(
+            path,
+            header.point_count,
+            scale,
+            np.array([header.mins, header.maxs])[:, :2] * scale[:2],
+            crs,
+        )
+
+    def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Cloud]:
+        """The points, a million at a time, with these attributes or with all."""
+        layers = laspy.DecompressionSelection.all()
+        if wanted is not None and "gps_time" not in wanted:  # newer formats can leave it packed
+            layers = layers.skip_gps_time().skip_scan_angle().skip_point_source_id()
+        with laspy.open(self.path, decompression_selection=layers) as reader:
+            header = reader.header
+            standard = _KEPT.intersection(header.point_format.standard_dimension_names)
+            extra = {field_name(name): name for name in header.point_format.extra_dimension_names}
+            names = extra | {name: name for name in sorted(standard)}
+            spaces = [v.record_data.decode() for v in header.vlrs if v.user_id == _OUR_RECORDS]
+            for points in reader.chunk_iterator(_CHUNK):
+                xyz = np.empty((len(points), 3))
+                for axis, name in enumerate("XYZ"):
+                    stored = points[name] * header.scales[axis] + header.offsets[axis]
+                    np.multiply(stored, self.scale[axis], out=xyz[:, axis])
+                kept = (name for name in names if wanted is None or name in wanted)
+                attributes = {name: np.array(points[names[name]]) for name in kept}
+                attributes = {name: a for name, a in attributes.items() if a.ndim == 1}
+                yield Cloud(xyz, attributes, feature_space=next(iter(spaces), None))
 
 
-def metres_per_unit(header: Any, default: float) -> Floats:
-    """(3,) for x, y and z. GeoTIFF's unit keys overrule the unit of an EPSG code."""
+def read_las(path: Path, unit: float) -> Cloud:
+    return Cloud.join(list(LasFile.open(path, unit).chunks()))
+
+
+def _frame(header: Any, default: float) -> tuple[pyproj.CRS | None, Floats]:
+    """The CRS, and (3,) metres per unit. GeoTIFF's unit keys overrule the unit of an EPSG code."""
     directories = header.vlrs.get("GeoKeyDirectoryVlr")
     keys = {key.id: key.value_offset for vlr in directories for key in vlr.geo_keys}
     crs = header.parse_crs()
@@ -63,7 +100,7 @@ def metres_per_unit(header: Any, default: float) -> Floats:
             axes.append(pyproj.CRS.from_epsg(code).axis_info[0].unit_conversion_factor)
     across = _METRES_IN_EPSG_UNIT.get(keys.get(_HORIZONTAL_UNIT_KEY, 0), axes[0])
     upward = _METRES_IN_EPSG_UNIT.get(keys.get(_VERTICAL_UNIT_KEY, 0), [*axes, across][2])
-    return np.array([across, across, upward])
+    return crs.to_2d() if crs else None, np.array([across, across, upward])
 
 
 def write_las(path: Path, cloud: Cloud) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, layer_norm
 
 from lightning_bio.errors import BioError, needs_extra
+from lightning_bio.nn.devices import best_device
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as it was trained
 
@@ -33,7 +34,7 @@ class Teacher:
                 f"the teacher '{name}' cannot be loaded ({str(error).splitlines()[0]}). Without "
                 "internet access, download it elsewhere and set --data.teacher to its folder."
             ) from error
-        self.model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = model.eval().to(best_device())
         width = model.config.hidden_size
         # RandomState's stream is frozen, so every NumPy gives the same signs.
         signs = np.random.RandomState(0).choice([-1.0, 1.0], (width, features))

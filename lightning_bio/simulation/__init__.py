@@ -1,3 +1,3 @@
-"""Crop plots of known biomass, and what a sensor would record of them."""
+"""Crops and forests of known biomass, and what a sensor would record of them."""
 
 MARKER = "SIMULATED.txt"  # lies in every simulated dataset's folder

@@ -23,7 +23,7 @@ from lightning_bio.simulation.organs import Organs, Stand
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["cotton", "wheat", "demo", "drone"]
+Kind = Literal["cotton", "wheat", "demo", "drone", "forest"]
 
 _BLOCK, _PLOT_PITCH = 12, 2.5
 
@@ -62,21 +62,23 @@ class _Visit:
 def simulate(
     kind: Kind, folder: Path, plots: int | None = None, dates: int | None = None, seed: int = 0
 ) -> Path:
-    """Write a simulated dataset with known biomass, in dry grams per square metre.
+    """Write a simulated dataset with known biomass: dry g/m2 for crops, t/ha for the forest.
 
     Args:
         kind: `cotton` is two 13 m rows a plot, for mmcbe.yaml; `wheat` has the CSIRO wheat
             dataset's layout, for wheat.yaml; `demo` is cotton in 2 m rows, for demo.yaml;
-            `drone` is the same, also photographed in scenes of up to 12 plots, for `bio chain`.
+            `drone` is the same, also photographed in scenes of up to 12 plots, for `bio chain`;
+            `forest` is an airborne survey with field plots and stands, for `bio plots` and `map`.
         folder: A new or empty folder.
-        plots: Number of plots. By default 24, 78, 80 and 48 for the four kinds.
-        dates: Scans of each plot over the season. By default 9, 2, 3 and 1.
+        plots: Number of plots. By default 24, 78, 80, 48 and 100 for the five kinds.
+        dates: Scans of each plot over the season. By default 9, 2, 3 and 1; a forest has one.
         seed: Another seed gives another trial.
     """
     write, usual_plots, usual_dates = _TRIALS[kind]
     plots, dates = usual_plots if plots is None else plots, usual_dates if dates is None else dates
     if min(plots, dates) < 1 or seed < 0:
         raise BioError("--plots and --dates must be at least 1, and --seed at least 0.")
+    folder = Path(folder)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise BioError(f"{folder} is not empty: choose a new folder.")
     ages = np.linspace(1, 0.3, dates)[::-1]
@@ -166,9 +168,16 @@ def _write_wheat(folder: Path, visits: list[_Visit]) -> None:
         write_text(folder / name, "".join(listed))
 
 
+def _write_forest(folder: Path, visits: list[_Visit]) -> None:
+    from lightning_bio.simulation.forest import write_forest
+
+    write_forest(folder, visits[-1].plot + 1, visits[-1].trial_seed)
+
+
 _TRIALS: dict[Kind, tuple[Callable[[Path, list[_Visit]], None], int, int]] = {
     "cotton": (partial(_write_cotton, 13.0, 0.025), 24, 9),
     "wheat": (_write_wheat, 78, 2),
     "demo": (partial(_write_cotton, 2.0, 0.04), 80, 3),
     "drone": (_write_drone, 48, 1),
+    "forest": (_write_forest, 100, 1),
 }

@@ -14,6 +14,7 @@ STATISTICS = (
 )
 COVER = f"Percentage first returns above {COVER_HEIGHT:.2f}"
 THINNED = "Thinned to pulses per m2"  # a column that records the setting; no metric
+AREA = "area_m2"  # of the plot; no metric either
 
 # Names such as `hmean` or `H95` are left out on purpose: field crews use them too.
 _FUSION = (

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 from lightning_bio.data.batches import Batch
-from lightning_bio.data.cache import CloudNeeds
 from lightning_bio.data.clouds import CloudDataModule
+from lightning_bio.data.placing import CloudNeeds
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.grid import Grid, Triple
 from lightning_bio.io.fields import field_name

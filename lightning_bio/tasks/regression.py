@@ -34,6 +34,7 @@ class Training:
     val_plots: list[str]
     seen_labels: list[str]  # hashes: see `Plots.label_keys`
     seen_groups: list[str]
+    footprint: list[float] | None  # the usual plot as a rectangle, in metres
     earlier_plots: list[str] = field(default_factory=list)  # those before fine-tuning
     interval: Interval = field(default_factory=Interval)
     features: list[str] = field(default_factory=list)  # the columns that a table model reads
@@ -54,6 +55,7 @@ class Training:
             [data.fingerprints[plot] for plot in val],
             np.array(data.plots.label_keys)[seen].tolist(),
             np.unique(np.array(data.plots.group_keys)[seen]).tolist(),
+            data.footprint(),
         )
 
     def has_seen(self, data: PlotDataModule) -> NDArray[np.bool_]:
@@ -70,6 +72,19 @@ class Training:
             seen_labels=self.seen_labels + source.seen_labels,
             seen_groups=self.seen_groups + source.seen_groups,
         )
+
+    def qualify(self, predicted: Floats, descriptors: Floats) -> dict[str, NDArray[Any]]:
+        """Predictions with their intervals and flags. A plot with no input at all has none."""
+        blank = np.isnan(descriptors).all(axis=1)
+        predicted = np.where(blank, np.nan, predicted)
+        lower, upper = self.interval.around(predicted)
+        outside = self.domain.excludes(descriptors) | blank
+        return {
+            "prediction": predicted,
+            "lower": lower,
+            "upper": upper,
+            "outside_training": outside,
+        }
 
     def bounded(self, predicted: Floats) -> Floats:
         return np.maximum(predicted, 0) if self.non_negative else predicted

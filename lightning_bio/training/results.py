@@ -25,16 +25,12 @@ def estimates(
 ) -> pd.DataFrame:
     """All that the model says of these plots, indexed by their positions."""
     known = model.trained_on
-    blank = np.isnan(data.descriptors[plots]).all(axis=1)
-    predicted = np.where(blank, np.nan, predicted)
-    lower, upper = known.interval.around(predicted)
+    said = known.qualify(predicted, data.descriptors[plots])
     columns = {
         "id": data.plots.ids[plots],
-        "prediction": predicted,
+        "prediction": said.pop("prediction"),
         "target": data.plots.targets[plots],
-        "lower": lower,
-        "upper": upper,
-        "outside_training": known.domain.excludes(data.descriptors[plots]) | blank,
+        **said,
         "baseline": known.bounded(known.baseline(data.baseline_features()[plots])),
     }
     return pd.DataFrame(columns, index=plots)

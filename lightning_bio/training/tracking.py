@@ -36,6 +36,7 @@ class Tracker(Logger):
         super().__init__()
         self.run, self.options, self.tags = run, options, tags
         self.experiment: Any = None
+        self.takes_steps = True
 
     def __enter__(self) -> Self:
         mode = os.environ.get("WANDB_MODE") if self.options.mode == "auto" else self.options.mode
@@ -58,12 +59,19 @@ class Tracker(Logger):
                 with _surviving("did not take the checkpoint"):
                     experiment.log_artifact(self.run.best, f"model-{experiment.id}", "model")
             with _surviving("could not finish"):
-                experiment.finish(exit_code=int(failure is not None))
+                try:
+                    experiment.finish(exit_code=int(failure is not None))
+                except ConnectionError:  # a scheduler's SIGTERM also ends W&B's own process
+                    import wandb
+
+                    wandb.teardown()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        if self.experiment is not None:
-            with _surviving("lost a step"):
+        if self.experiment is not None and self.takes_steps:
+            self.takes_steps = False  # one warning is enough
+            with _surviving("stopped taking the history"):
                 self.experiment.log({**metrics, "step": (step or 0) + 1})
+                self.takes_steps = True
 
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
         """The whole config was sent at the start."""

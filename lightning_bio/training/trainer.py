@@ -22,7 +22,7 @@ from lightning_bio.data.base import PlotDataModule
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.nn.precision import prefers_bf16
+from lightning_bio.nn.devices import prefers_bf16
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.checkpoint import Checkpoint

@@ -11,7 +11,7 @@ from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.io.files import check_output, write_text
 from lightning_bio.io.manifest import MANIFEST
-from lightning_bio.io.plot_shapes import POLYGONS, read_plot_shapes
+from lightning_bio.io.plot_shapes import POLYGONS, Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.io.table import WORKBOOKS, read_table, spelling, write_table
 from lightning_bio.tasks.neff import NeFFTask
@@ -77,7 +77,7 @@ def _scene_plots(
     if not (scene / MODEL).exists():
         _pose(scene)
     frame = Frame.read(scene) or Frame()
-    shapes, table = read_plot_shapes(plots, frame.crs)
+    shapes, table = read_plot_shapes(plots, Target(frame.crs))
     outlines = sorted(
         zip(table.text("id"), (s.corners.round(3).tolist() for s in shapes), strict=True)
     )

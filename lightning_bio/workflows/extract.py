@@ -13,9 +13,10 @@ from lightning_bio.geometry.ground import normalise
 from lightning_bio.io.files import replacing, safe_name
 from lightning_bio.io.las import write_las
 from lightning_bio.io.manifest import MANIFEST
-from lightning_bio.io.plot_shapes import read_plot_shapes
+from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.ply import write_ply
 from lightning_bio.io.table import write_table
+from lightning_bio.nn.devices import best_device
 from lightning_bio.nn.neff.surface import surface_points, times_seen
 from lightning_bio.stats.colours import principal_colours
 from lightning_bio.tasks.checkpoint import Checkpoint
@@ -63,7 +64,7 @@ def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: i
 @torch.no_grad()
 def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
     """In the scene's frame. `pca_red`, `pca_green` and `pca_blue` show the features."""
-    model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    model.eval().to(best_device())
     scene = model.scene
     points = surface_points(model.field.sdf, scene.site, resolution, model.device)
     points = points[torch.from_numpy(times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS)]
@@ -98,7 +99,7 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
 
 
 def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) -> None:
-    shapes, table = read_plot_shapes(plots, model.scene.frame.crs)
+    shapes, table = read_plot_shapes(plots, Target(model.scene.frame.crs))
     whole, ids = surface(model, resolution), table.text("id")
     # A closed canopy hides its own ground, so the alleys around it are looked at too.
     around = (shape.surroundings(whole, shape.area**0.5 / 2) for shape in shapes)

@@ -3,6 +3,7 @@
 import csv
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from lightning_bio.io.clouds import Units
 from lightning_bio.io.files import check_output
 from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest
 from lightning_bio.io.table import Table, spelling, write_table
-from lightning_bio.stats.metric_names import THINNED, is_metric
+from lightning_bio.stats.metric_names import AREA, THINNED, is_metric
 from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,10 @@ def metrics(
     pulse_density: float | None = None,
     units: Units = "m",
     normalise: bool = False,
+    cell: float | None = None,
+    ground: str = "auto",
 ) -> pd.DataFrame:
-    """The Galician paper's 48 metrics under FUSION's names, one row per cloud.
+    """The Galician paper's 48 metrics under FUSION's names, one row per cloud or per cell.
 
     Args:
         paths: Clouds, folders of clouds, or manifests, whose other columns are kept.
@@ -35,21 +38,51 @@ def metrics(
         pulse_density: Thin each cloud first to this many pulses per square metre.
         units: The unit of clouds that do not state their own in a CRS.
         normalise: Subtract the ground first, for clouds whose z is an elevation.
+        cell: Take the clouds as the tiles of a survey, and measure cells this many metres wide.
+        ground: For cells: `auto` uses the ground class, or finds the ground; `none` takes z as
+            the height; anything else is a terrain raster.
     """
     settings = MetricSettings(min_height, pulse_density, units, normalise)
-    manifest = _merged([_with_ids(read_manifest(Path(path))) for path in paths])
-    clouds, ids = cloud_paths(manifest), manifest.text(manifest.require("id"))
+    if cell is None:
+        if ground != "auto":
+            raise BioError("--ground is for --cell. To cut plots with it, use `bio plots`.")
+        manifest = _merged([_with_ids(read_manifest(Path(path))) for path in paths])
+        _check_output(out, [*paths, manifest.path], manifest.cells.columns)
+        return _written(_of_clouds(manifest, settings, out), settings, out)
+    from lightning_bio.io.survey import Survey  # these are slow to import
+    from lightning_bio.workflows.cell_metrics import survey_metrics
+    from lightning_bio.workflows.heights import Heights
+
+    _check_output(out, paths, ("x", "y"))
+    heights = Heights(Survey.open(paths, units), ground)
+    table = _written(survey_metrics(heights, cell, settings), settings, out)
+    heights.raise_for_damage()
+    return table
+
+
+def _check_output(out: Path | None, inputs: list[Path], others: Iterable[str]) -> None:
+    """An earlier output may be replaced, unless columns have been added to it since."""
+    known = {"FileTitle", THINNED, AREA, *others}
+
+    def is_earlier(header: str) -> bool:
+        names = next(csv.reader([header]))
+        return names[:1] == ["FileTitle"] and all(n in known or is_metric(n) for n in names)
+
     if out is not None:
-        written = {"FileTitle", THINNED, *manifest.cells.columns}
-        check_output(
-            Path(out),
-            [*map(Path, paths), manifest.path],
-            # An earlier output may be replaced, unless columns have been added to it since.
-            lambda header: (
-                header.startswith("FileTitle,")
-                and all(name in written or is_metric(name) for name in next(csv.reader([header])))
-            ),
-        )
+        check_output(Path(out), map(Path, inputs), is_earlier)
+
+
+def _written(table: pd.DataFrame, settings: MetricSettings, out: Path | None) -> pd.DataFrame:
+    if settings.pulse_density:
+        table[THINNED] = settings.pulse_density
+    if out is not None:
+        write_table(Path(out), table)
+        log.info("Wrote %s rows of metrics to %s", f"{len(table):,}", out)
+    return table
+
+
+def _of_clouds(manifest: Table, settings: MetricSettings, out: Path | None) -> pd.DataFrame:
+    clouds, ids = cloud_paths(manifest), manifest.text(manifest.require("id"))
     values, notes = plot_metrics(manifest, ids, settings)
     for note in notes:
         log.warning(note)
@@ -60,11 +93,6 @@ def metrics(
     kept = kept.assign(**{manifest.require("path"): [_relative(cloud, base) for cloud in clouds]})
     table = pd.concat([kept, values], axis=1).reset_index(drop=True)
     table.insert(0, "FileTitle", ids)
-    if pulse_density:
-        table[THINNED] = pulse_density
-    if out is not None:
-        write_table(Path(out), table)
-        log.info("Wrote the metrics of %d clouds to %s", len(table), out)
     return table
 
 

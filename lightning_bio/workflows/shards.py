@@ -28,10 +28,12 @@ class Shard:
         return cls(int(match[1]) % int(match[2]), int(match[2]))
 
     def of(self, pieces: Sequence[T]) -> Sequence[T]:
-        return pieces[self.index :: self.count]
+        """A run of neighbours, since those of a map share their tiles."""
+        start, stop = (-(-len(pieces) * end // self.count) for end in (self.index, self.index + 1))
+        return pieces[start:stop]
 
     def waits_for(self, missing: int, what: str) -> bool:
         """Whether other jobs have work left. The one that finds none merges the results."""
         if waiting := self.count > 1 and missing > 0:
-            log.info("This shard is done. %d %s remain; the last to finish merges.", missing, what)
+            log.info("This shard is done. The last to finish merges; %s left: %d.", what, missing)
         return waiting

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from lightning_bio.data import CloudDataModule, WheatDataModule, cache
-from lightning_bio.data.cache import CloudNeeds
+from lightning_bio.data.placing import CloudNeeds
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.io.clouds import read_cloud
@@ -66,7 +66,7 @@ def test_one_message_names_every_bad_file_and_row(copy, manifest):
     paths[2].write_bytes(b"")
     cloud = read_cloud(paths[3])
     write_las(paths[3], replace(cloud, xyz=cloud.xyz * 1000))
-    write_las(paths[4], cloud.select(slice(0)))
+    write_las(paths[4], cloud.select(np.arange(0)))
     manifest.loc[[5, 6], "biomass"] = ["", "lost"]
     manifest.loc[8, "id"] = manifest["id"][7]
     with pytest.raises(BioError) as error:

@@ -68,10 +68,10 @@ def test_shards_train_each_fold_once_and_the_last_merges(bio, tiny):
     command = ["crossval", *tiny, "--n_folds", 3, "--run_dir"]
     bio(*command, "whole")
     bio(*command, "run", "--shard", "1/2")
-    assert [fold.name for fold in Path("run/folds").iterdir()] == ["repeat0-fold1"]
+    assert [fold.name for fold in Path("run/folds").iterdir()] == ["repeat0-fold2"]
     assert not Run(Path("run")).finished
-    written = Run(Path("run/folds/repeat0-fold1")).last.stat().st_mtime_ns
+    written = Run(Path("run/folds/repeat0-fold2")).last.stat().st_mtime_ns
     bio(*command, "run", "--shard", "1/2")
     bio(*command, "run", "--shard", "2/2")
-    assert Run(Path("run/folds/repeat0-fold1")).last.stat().st_mtime_ns == written
+    assert Run(Path("run/folds/repeat0-fold2")).last.stat().st_mtime_ns == written
     assert Path("run/predictions.csv").read_text() == Path("whole/predictions.csv").read_text()

@@ -1,0 +1,138 @@
+"""The points of many regions of a survey, from one pass over only the tiles that they touch.
+
+Points wait in a temporary file until their region's last tile has been read, so memory holds a
+chunk of a tile and a few regions, however large the tiles and the survey are.
+"""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lightning_bio.errors import BioError
+from lightning_bio.geometry.boxes import inside, members, overlapping, widened
+from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.io.files import reading
+from lightning_bio.io.las import LasFile
+from lightning_bio.io.survey import Survey
+
+MAX_REGION_POINTS = 100_000_000
+
+_HEADER_SLACK = 0.5  # metres; writers round a header's bounds
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A tile that could not be read to its end. None of its points are used."""
+
+    box: Floats
+    message: str
+
+
+@dataclass(frozen=True)
+class Region:
+    number: int
+    cloud: Cloud  # without noise
+    noise: int
+    damage: list[Damage]
+
+
+def tile_boxes(survey: Survey) -> Floats:
+    """Where each tile's points may lie."""
+    return widened(survey.boxes, _HEADER_SLACK)
+
+
+def read_regions(
+    survey: Survey, boxes: Floats, attributes: Collection[str] | None = None
+) -> Iterator[Region]:
+    """Each of (N, 2, 2) boxes, as soon as it is complete, with these attributes or with all."""
+    wanted = None if attributes is None else {*attributes, "classification", "withheld"}
+    reaches = tile_boxes(survey)
+    touched = [overlapping(boxes, reach) for reach in reaches]
+    waiting = Counter(number for numbers in touched for number in numbers.tolist())
+    yield from (Region(n, Cloud.join([]), 0, []) for n in range(len(boxes)) if n not in waiting)
+    with tempfile.TemporaryDirectory(prefix="lightning_bio-") as folder:
+        spill, damage = _Spill(Path(folder)), {}
+        for position, (tile, numbers) in enumerate(zip(survey.tiles, touched, strict=True)):
+            chunks = _chunks(tile, reaches[position], wanted) if len(numbers) else iter(())
+            for chunk in chunks:
+                if isinstance(chunk, BioError):
+                    damage[position] = Damage(tile.box, str(chunk))
+                    continue
+                for number, points in zip(numbers, members(chunk.xyz, boxes[numbers]), strict=True):
+                    spill.add(number, position, chunk.select(points))
+            for number in numbers.tolist():
+                waiting[number] -= 1
+                if not waiting[number]:
+                    parts = {t: part for t, part in spill.take(number).items() if t not in damage}
+                    raw = _without_copies(list(parts.values()), survey.boxes[list(parts)])
+                    cloud = raw.without_noise()
+                    near = [damage[t] for t in damage if number in touched[t]]
+                    yield Region(number, cloud, len(raw) - len(cloud), near)
+
+
+def _chunks(tile: LasFile, reach: Floats, wanted: set[str] | None) -> Iterator[Cloud | BioError]:
+    try:
+        with reading(tile.path):
+            for chunk in tile.chunks(wanted):
+                if not inside(chunk.box, reach).all():
+                    raise BioError("its points lie beyond its header's bounds: rewrite the header.")
+                yield chunk
+    except BioError as error:
+        yield error
+
+
+class _Spill:
+    """A file for each region, to which the pieces of its tiles are appended."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pieces: dict[int, list[tuple[int, list[str], str | None]]] = defaultdict(list)
+        self.points: Counter[int] = Counter()
+
+    def add(self, region: int, tile: int, piece: Cloud) -> None:
+        self.points[region] += len(piece)
+        if self.points[region] > MAX_REGION_POINTS:
+            raise BioError(
+                f"one plot or block of cells holds over {MAX_REGION_POINTS:,} points, which is "
+                "the limit: make the plots or the cells smaller."
+            )
+        if len(piece):
+            self.pieces[region].append((tile, list(piece.attributes), piece.feature_space))
+            with (self.folder / str(region)).open("ab") as file:
+                for values in (piece.xyz, *piece.attributes.values()):
+                    np.save(file, values)
+
+    def take(self, region: int) -> dict[int, Cloud]:
+        """Each tile's part of the region, which is then forgotten."""
+        path, of_tile = self.folder / str(region), defaultdict(list)
+        path.touch()
+        with path.open("rb") as file:
+            for tile, names, space in self.pieces.pop(region, ()):
+                xyz, attributes = np.load(file), {name: np.load(file) for name in names}
+                of_tile[tile].append(Cloud(xyz, attributes, feature_space=space))
+        path.unlink()
+        return {tile: Cloud.join(pieces) for tile, pieces in of_tile.items()}
+
+
+def _without_copies(parts: list[Cloud], boxes: Floats) -> Cloud:
+    """Tiles delivered with a buffer hold some points twice, which would double the counts."""
+    kept = parts[:1]
+    for later in range(1, len(parts)):
+        part = parts[later]
+        for earlier in overlapping(boxes[:later], boxes[later]).tolist():
+            theirs = kept[earlier].xyz[inside(kept[earlier].xyz, boxes[later])]
+            ours = np.flatnonzero(inside(part.xyz, boxes[earlier]))
+            if len(copies := ours[np.isin(_keys(part.xyz[ours]), _keys(theirs))]):
+                part = part.select(np.delete(np.arange(len(part)), copies))
+        kept.append(part)
+    return Cloud.join(kept)
+
+
+def _keys(xyz: Floats) -> np.typing.NDArray[np.int64]:
+    """The same for points at one position, to the millimetre, within any two kilometres."""
+    x, y, z = np.round(1000 * xyz + 0.01).astype(np.int64).T % 2**21
+    return np.asarray(x << 42 | y << 21 | z)

@@ -1,0 +1,20 @@
+"""Which device to use outside a Trainer, and where reduced precision pays."""
+
+import os
+
+import torch
+
+
+def best_device() -> torch.device:
+    """This process's own GPU, if there is any. CUDA_VISIBLE_DEVICES hides them."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
+    return torch.device("cuda", rank % torch.cuda.device_count())
+
+
+def prefers_bf16(device: torch.device) -> bool:
+    """Whether the device multiplies bf16 natively. Emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,69 @@
+"""The finished blocks of a map, from which it continues and is merged."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lightning_bio import __version__
+from lightning_bio.data.plots import short_hash
+from lightning_bio.geometry.boxes import overlapping
+from lightning_bio.geometry.cells import Block
+from lightning_bio.io.files import replacing
+from lightning_bio.io.regions import tile_boxes
+from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.workflows.heights import Heights
+
+
+class Parts:
+    """Files in a folder beside the map, under names that change with their inputs."""
+
+    def __init__(
+        self, out: Path, blocks: list[Block], heights: Heights, checkpoint: Checkpoint
+    ) -> None:
+        self.folder, self.blocks = out.with_name(f"{out.name}.parts"), blocks
+        survey, terrain = heights.survey, Path(heights.ground)
+        with checkpoint.path.open("rb") as file:
+            model = hashlib.file_digest(file, "sha256").hexdigest()
+        shared = (__version__, model, _stamp(terrain) if terrain.is_file() else heights.ground)
+        stamps, reaches = (
+            [(_stamp(t.path), t.scale.tolist()) for t in survey.tiles],
+            tile_boxes(survey),
+        )
+        self.names = [
+            short_hash(
+                (shared, survey.spacing, block.box.tolist(), block.count, [stamps[t] for t in near])
+            )
+            for block in blocks
+            for near in [overlapping(reaches, heights.buffered(block.box))]
+        ]
+        self.recipe = short_hash((self.names, survey.crs and survey.crs.to_wkt()))
+
+    def done(self, number: int) -> bool:
+        return self._path(number, damaged=False).is_file()
+
+    def tried(self, number: int) -> bool:
+        return self.done(number) or self._path(number, damaged=True).is_file()
+
+    def save(
+        self,
+        number: int,
+        bands: NDArray[Any],
+        damage: list[str],
+        refusals: list[str],
+    ) -> None:
+        with replacing(self._path(number, bool(damage))) as temporary:
+            np.savez(temporary, bands=bands, damage=damage, refusals=refusals)
+
+    def load(self, number: int) -> dict[str, NDArray[Any]]:
+        with np.load(self._path(number, damaged=not self.done(number))) as part:
+            return dict(part)
+
+    def _path(self, number: int, damaged: bool) -> Path:
+        return self.folder / f"{self.names[number]}{'.damaged' * damaged}.npz"
+
+
+def _stamp(path: Path) -> tuple[str, int, int]:
+    return path.name, path.stat().st_size, path.stat().st_mtime_ns

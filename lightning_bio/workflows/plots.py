@@ -1,0 +1,128 @@
+"""Plots cut out of a survey."""
+
+import csv
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lightning_bio.errors import BioError, listing
+from lightning_bio.geometry.boxes import overlapping
+from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.geometry.plot_shapes import PlotShape
+from lightning_bio.io.clouds import Units
+from lightning_bio.io.files import check_output, replacing, safe_name
+from lightning_bio.io.las import write_las
+from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.plot_shapes import Target, read_plot_shapes
+from lightning_bio.io.regions import Damage
+from lightning_bio.io.survey import Survey, parse_crs
+from lightning_bio.io.table import spelling, write_table
+from lightning_bio.stats.metric_names import AREA
+from lightning_bio.workflows.heights import Heights
+
+log = logging.getLogger(__name__)
+
+_CLOUDS = "clouds"
+_ADDED = ("path", "x", "y", AREA, "points", "covered")
+_WHOLE = 0.95  # even a whole plot has a few cells that no pulse met
+
+
+def plots(
+    tiles: list[Path],
+    plots: Path,
+    out: Path,
+    radius: float | None = None,
+    ground: str = "auto",
+    units: Units = "m",
+    crs: str | None = None,
+    plots_crs: str | None = None,
+) -> pd.DataFrame:
+    """Write one cloud of heights per plot, in metres, and `plots.csv`, which lists them.
+
+    Args:
+        tiles: LAS or LAZ files, or folders of them.
+        plots: Polygons or points in a GeoPackage, shapefile or GeoJSON; or a table of `x`, `y`
+            and `radius`, or of a row's ends `x1`, `y1`, `x2`, `y2` and its `width`.
+        out: The folder for the clouds and the manifest.
+        radius: In metres, for centres that have none of their own.
+        ground: `auto` uses the ground class, or finds the ground; `none` takes z as the height;
+            anything else is a terrain raster.
+        units: The unit of tiles that state no CRS.
+        crs: The CRS of tiles that state none, such as EPSG:25829.
+        plots_crs: The CRS of the plots, if it is not the tiles' and their file does not say.
+    """
+    out, plots = Path(out), Path(plots)
+    survey = Survey.open(tiles, units, crs, ignored=out / _CLOUDS)
+    target = Target(survey.crs, survey.unit, survey.box)
+    shapes, table = read_plot_shapes(plots, target, radius, parse_crs(plots_crs))
+    known = {*_ADDED, *table.cells.columns, *(f"input_{name}" for name in table.cells.columns)}
+    # An earlier manifest may be replaced, unless columns have been added to it since.
+    check_output(
+        out / MANIFEST,
+        [plots],
+        lambda header: header.endswith(",covered") and set(next(csv.reader([header]))) <= known,
+    )
+    ids, boxes = np.array(table.text("id")), np.array([shape.box for shape in shapes])
+    paths = [f"{_CLOUDS}/{safe_name(name)}.laz" for name in ids]
+    written_crs = survey.crs.to_wkt() if survey.crs and survey.unit == 1 else None
+
+    def cut(number: int, boxed: Cloud, damage: list[Damage]) -> tuple[int, float]:
+        if any(len(overlapping(boxes[[number]], tile.box)) for tile in damage):
+            return 0, np.nan
+        if len(cloud := shapes[number].clip(boxed)):
+            with replacing(out / paths[number]) as temporary:
+                write_las(temporary, replace(cloud, crs=written_crs))
+        return len(cloud), _covered(shapes[number], boxed) if len(cloud) else 0
+
+    heights = Heights(survey, ground)
+    results = dict(heights.each(cut, boxes))
+    points, covered = map(np.array, zip(*(results[n] for n in range(len(ids))), strict=True))
+    if not points.any():
+        heights.raise_for_damage()
+        raise BioError(_all_missed(plots, boxes, survey))
+    added = (paths, *(boxes.mean(axis=1) / survey.unit).round(3).T)
+    added += (np.round([shape.area for shape in shapes], 3), points, covered.round(2))
+    manifest = _with_attributes(pd.DataFrame(dict(zip(_ADDED, added, strict=True))), table.plain())
+    write_table(out / MANIFEST, manifest := manifest[points > 0])
+    if (empty := covered == 0).any():
+        log.warning("No points, so left out: %s.", listing(ids[empty]))
+    if len(partly := np.flatnonzero((points > 0) & (covered < _WHOLE))):
+        log.warning(
+            "Only partly covered: %s.", listing(f"{ids[n]} ({covered[n]:.0%})" for n in partly)
+        )
+    log.info("Wrote %d plots and their manifest: %s", len(manifest), out / MANIFEST)
+    heights.raise_for_damage()
+    return manifest
+
+
+def _covered(shape: PlotShape, boxed: Cloud) -> float:
+    """In cells that hold about 16 points each, or in 400 cells if those are larger."""
+    side = np.ptp(boxed.box, axis=0).prod() ** 0.5
+    cell = max(4 * side / len(boxed) ** 0.5, 0.05 * shape.area**0.5)
+    return max(0.01, shape.covered(boxed.xyz[:, :2], min(cell, 0.25 * shape.area**0.5)))
+
+
+def _with_attributes(added: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
+    """A plot's own path and position give way. Any other namesake is kept under a new name."""
+    ours = {spelling(name): name for name in added.columns}
+    attributes = attributes.reset_index(drop=True)
+    clashes = [name for name in attributes.columns if spelling(name) in ours]
+    renamed = {
+        name: f"input_{name}" for name in clashes if spelling(name) not in ("path", "x", "y")
+    }
+    others = attributes.rename(columns=renamed).drop(columns=["id", *clashes], errors="ignore")
+    return pd.concat([attributes["id"], added["path"], others, added.drop(columns="path")], axis=1)
+
+
+def _all_missed(plots: Path, boxes: Floats, survey: Survey) -> str:
+    ours, theirs = (
+        "{:.6g}, {:.7g}".format(*box.reshape(-1, 2).mean(axis=0) / survey.unit)
+        for box in (boxes, survey.box)
+    )
+    return (
+        f"{plots}: no plot holds any point. The plots lie around {ours}, and the tiles around "
+        f"{theirs}. If their CRSs differ, set --plots_crs, and --crs if the tiles state none."
+    )

@@ -1,0 +1,80 @@
+"""A map summed up for each stand."""
+
+import csv
+import logging
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_bio.errors import listing, needs_extra
+from lightning_bio.geometry.plot_shapes import PlotShape
+from lightning_bio.io.files import check_output
+from lightning_bio.io.rasters import open_raster, pixels
+from lightning_bio.io.table import Table, write_table
+
+with needs_extra("geo"):
+    import shapely
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = ("mean", "flagged_share", "mapped_share", "area_ha")
+_CELLS_AT_A_TIME = 200_000
+
+
+def stands_path(tif: Path) -> Path:
+    return tif.with_name(f"{tif.stem}_stands.csv")
+
+
+def check_stands(tif: Path, stands: Path, attributes: Table) -> None:
+    columns = set(_header(attributes).values()) | set(_COLUMNS)
+    check_output(
+        stands_path(tif), [stands], lambda header: set(next(csv.reader([header]))) == columns
+    )
+
+
+def write_stands(tif: Path, shapes: list[PlotShape], attributes: Table, unit: float) -> None:
+    """Each cell counts by the area that it shares with the stand. Shapes are in metres."""
+    with open_raster(tif) as raster:
+        rows = [_summary(raster, shape, unit) for shape in shapes]
+    others = attributes.plain().rename(columns=_header(attributes)).reset_index(drop=True)
+    table = pd.concat([others.pop("id"), pd.DataFrame(rows, columns=_COLUMNS), others], axis=1)
+    write_table(stands_path(tif), table)
+    if len(partly := table["id"][table["mapped_share"] < 0.95]):
+        log.warning("Stands that the map does not wholly cover: %s.", listing(partly))
+    log.info("Stands: %s", stands_path(tif))
+
+
+def _header(attributes: Table) -> dict[str, str]:
+    return {
+        name: f"input_{name}" if name in _COLUMNS else name for name in attributes.cells.columns
+    }
+
+
+def _summary(raster: Any, shape: PlotShape, unit: float) -> tuple[float, ...]:
+    rings = (shapely.Polygon(pixels(raster, ring / unit)) for ring in shape.outline)
+    stand = reduce(shapely.symmetric_difference, map(shapely.make_valid, rings))
+    shapely.prepare(stand)
+    limits = np.tile(raster.shape[::-1], 2)
+    left, top, right, bottom = (
+        np.add(np.floor(stand.bounds), (0, 0, 1, 1)).clip(0, limits).astype(int)
+    )
+    sums, step = np.zeros(3), _CELLS_AT_A_TIME // max(1, right - left) + 1
+    for first in range(top, bottom if right > left else top, step):
+        window = ((first, min(first + step, bottom)), (left, right))
+        values, flags = raster.read([1, raster.count], window=window)
+        row, column = np.nonzero(known := ~np.isnan(values))
+        cells = shapely.box(column + left, row + first, column + left + 1, row + first + 1)
+        weights = shapely.contains(stand, cells).astype(float)
+        edge = (weights == 0) & shapely.intersects(stand, cells)
+        weights[edge] = shapely.area(shapely.intersection(cells[edge], stand))
+        sums += weights @ values[known], weights @ flags[known], weights.sum()
+    mean, flagged = sums[:2] / (sums[2] or np.nan)
+    return (
+        mean,
+        round(flagged, 4),
+        round(sums[2] / (stand.area or np.nan), 4),
+        round(shape.area / 1e4, 4),
+    )
