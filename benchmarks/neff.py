@@ -19,7 +19,7 @@ from lightning.pytorch import Callback, Trainer, seed_everything
 
 from lightning_bio.data import SceneDataModule
 from lightning_bio.io.clouds import read_cloud
-from lightning_bio.io.plot_shapes import read_plot_shapes
+from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.nn.neff.field import Rays
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import NeFFTask
@@ -31,7 +31,7 @@ RAYS, CELL = 1024, 0.05
 
 def true_surface(trial, scene):
     """Random points on top of the plants and soil: the highest laser return in a small cell."""
-    shapes, table = read_plot_shapes(scene / "plots.csv", None)
+    shapes, table = read_plot_shapes(scene / "plots.csv", Target())
     tops = []
     for shape, name in zip(shapes, table.text("id"), strict=True):
         xyz = read_cloud(trial / f"clouds/{name}.laz").xyz

@@ -65,7 +65,7 @@ def measure(config, data, device, repeats, widths):
     seconds = {name: [] for name in runs}
     for _ in range(repeats + 1):
         for name, options in runs.items():
-            seconds[name].append(step(model.network.backbone, features, sites, *options))
+            seconds[name].append(step(model.networks[0].backbone, features, sites, *options))
     return len(features), {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 

@@ -1,4 +1,4 @@
-# A small BioNet for airborne LiDAR plots up to 64 m across. Set --data.path and --data.target.
+# Small BioNets for airborne LiDAR plots up to 64 m across. Set --data.path and --data.target.
 model:
   class_path: lightning_bio.tasks.BioNetTask
   init_args:
@@ -14,15 +14,17 @@ model:
     feedforward: 64
     hidden: [64]
     pool_volume: true
-    linear_share: 0.5
+    members: 5
+    linear_share: null
     learning_rate: 0.003
     weight_decay: 0.05
 data:
   class_path: lightning_bio.data.CloudDataModule
   init_args:
     batch_size: 8
+    val_fraction: 0 # each member is validated on the plots that it leaves out
 trainer:
-  max_steps: 300
+  max_epochs: 40
   val_check_interval: 100
   check_val_every_n_epoch: null
   log_every_n_steps: 10

@@ -22,9 +22,11 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.table import Table
 from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.metric_names import AREA
-from lightning_bio.stats.splits import Indices, Split, hold_out
+from lightning_bio.stats.splits import Indices, Split, assign_folds, hold_out
 
 log = logging.getLogger(__name__)
+
+_ENOUGH_TO_VALIDATE = 400  # plots
 
 
 @dataclass(kw_only=True, eq=False)
@@ -163,6 +165,14 @@ class PlotDataModule(SourceDataModule):
             raise BioError(f"{self.source()}: the split leaves {len(rest)} plots to train on.")
         return Split(rest, val, test)
 
+    def member_folds(self, members: int) -> Indices:
+        """For each plot, the member of an ensemble that leaves it out of its training, or -1."""
+        folds, train = np.full(len(self.plots), -1), self.split.train
+        groups = self.groups[train]
+        if members > 1 and len(set(groups)) > 2:
+            folds[train] = assign_folds(groups, min(members, len(set(groups))), self.split_seed)
+        return folds
+
     @property
     def groups(self) -> np.typing.NDArray[Any]:
         """The plots' groups, merged wherever a row copies another's input and measurement."""
@@ -206,7 +216,13 @@ class PlotDataModule(SourceDataModule):
         return self.loader(self.split.train, shuffle=True)
 
     def val_dataloader(self) -> DataLoader[int]:
-        return self.loader(self.split.val)
+        plots, trainer = self.split.val, self.trainer
+        if not len(plots) and trainer and trainer.state.fn == "fit":
+            # An ensemble validates on its training plots, each by the member that leaves it out.
+            folds = self.member_folds(getattr(trainer.lightning_module, "members", 1))
+            plots = np.argsort(folds, kind="stable")[np.sum(folds < 0) :]
+            plots = plots[:: len(plots) // _ENOUGH_TO_VALIDATE + 1]
+        return self.loader(plots)
 
     def test_dataloader(self) -> DataLoader[int]:
         return self.loader(self.split.test)

@@ -7,25 +7,26 @@ import torch
 from torch import Tensor, nn
 
 from lightning_bio.nn.backbone import Backbone
+from lightning_bio.nn.encoder import Encoder
 from lightning_bio.nn.sparse import Shape, Sites, SparseTensor
 
 
 class BioNet(nn.Module):
-    """One number for each voxelised plot. The defaults are the published sizes."""
+    """One number for each voxelised plot. `BioNetTask` describes the arguments."""
 
     def __init__(
         self,
         in_channels: int,
         grid: Shape,
-        widths: Sequence[int] = (16, 32, 64, 64),
-        blocks: int = 2,
-        token_width: int = 512,
-        heads: int = 8,
-        layers: int = 3,
-        feedforward: int = 2048,
-        dropout: float = 0.1,
-        hidden: Sequence[int] = (512, 256),
-        pool_volume: bool = False,
+        widths: Sequence[int],
+        blocks: int,
+        token_width: int,
+        heads: int,
+        layers: int,
+        feedforward: int,
+        dropout: float,
+        hidden: Sequence[int],
+        pool_volume: bool,
     ) -> None:
         super().__init__()
         self.backbone = Backbone(in_channels, widths, blocks)
@@ -34,10 +35,7 @@ class BioNet(nn.Module):
             0.02 * torch.randn(self.backbone.map_cells(grid), token_width)
         )
         self.biomass_token = nn.Parameter(0.02 * torch.randn(1, token_width))
-        self.encoder = nn.ModuleList(
-            nn.TransformerEncoderLayer(token_width, heads, feedforward, dropout, batch_first=True)
-            for _ in range(layers)
-        )
+        self.encoder = Encoder(token_width, heads, layers, feedforward, dropout)
         self.pool_volume = pool_volume
         sizes = [token_width + pool_volume * widths[-1], *hidden]
         self.head = nn.Sequential()
@@ -50,9 +48,7 @@ class BioNet(nn.Module):
         volume = self.backbone(voxels)
         tokens = self.embed(self.backbone.flatten(volume)) + self.positions
         tokens = torch.cat([self.biomass_token.expand(len(tokens), -1, -1), tokens], dim=1)
-        for layer in self.encoder:
-            tokens = layer(tokens)
-        summary = tokens[:, 0]
+        summary = self.encoder(tokens)
         if self.pool_volume:
             summary = torch.cat([summary, self._amount(volume, voxels.sites)], dim=1)
         out: Tensor = self.head(summary)

@@ -8,6 +8,8 @@ import numpy as np
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.scaling import Scaler
 
+_SHARE_DEVIATION = 0.2  # of the prior
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -36,6 +38,13 @@ class Linear:
     def __call__(self, x: Floats) -> Floats:
         predicted: Floats = np.where(np.isnan(x), self.fill, x) @ self.slopes + self.intercept
         return predicted
+
+
+def blend_share(first: Floats, second: Floats, measured: Floats) -> float:
+    """The weight of `second` in the best mean of the two: a half, unless the plots disagree."""
+    gap, error = second - first, measured - (first + second) / 2
+    evidence = gap @ gap + np.mean(error**2) / _SHARE_DEVIATION**2
+    return float(np.clip(0.5 + gap @ error / evidence, 0, 1)) if evidence else 0.5
 
 
 def ridge(x: Floats, y: Floats, standardise: bool = True) -> tuple[Linear, Floats]:

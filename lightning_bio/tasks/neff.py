@@ -14,6 +14,7 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.scene import Frame
+from lightning_bio.nn.devices import best_device
 from lightning_bio.nn.neff.fast import FastField
 from lightning_bio.nn.neff.field import Field
 from lightning_bio.nn.neff.published import PublishedField
@@ -101,13 +102,15 @@ class NeFFTask(Task):
         )
         self.log_gains.data = self.log_gains.new_zeros(len(data.cameras), 3)
         views = data.train_views
-        self.field.start(data.photos[views], data.cameras.select(views), data.site)
+        self.field.start(
+            data.photos[views].to(best_device()),
+            data.cameras.select(views),
+            data.site,
+        )
 
     def training_step(self, batch: RayBatch) -> Tensor:
-        # Positions on a fine grid need more digits than half precision has.
-        with torch.autocast(self.device.type, enabled=False):
-            rendered = self.field.render(batch.rays)
-            distance = self.field.sdf(batch.surface).abs() * self.field.sharpness.detach()
+        rendered = self.field.render(batch.rays)
+        distance = self.field.sdf(batch.surface).abs() * self.field.sharpness.detach()
         gains = (self.log_gains - self.log_gains.mean(0))[batch.views].exp()
         losses = {
             "colour": l1_loss(rendered.colour * gains, batch.colour),

@@ -26,17 +26,24 @@ class Preparation:
     root: bool  # whether the target's square root is learnt, which evens out its errors
     target_mean: float
     target_deviation: float
-    linear: Linear
+    linears: list[Linear]  # for each member, from its own plots
     linear_variance: float
+    linear_share: float
 
     @classmethod
-    def on(cls, data: CloudDataModule, root: bool) -> Self:
+    def on(cls, data: CloudDataModule, root: bool, members: int, linear_share: float) -> Self:
         train = data.split.train
         clouds = [data.clouds[plot] for plot in train]
         means = np.array([cloud.means for cloud in clouds])
         variance = np.square([cloud.deviations for cloud in clouds]).mean(0) + means.var(0)
         target = np.sqrt(data.plots.targets[train]) if root else data.plots.targets[train]
-        linear, errors = ridge(np.delete(data.descriptors[train], _DENSITY, axis=1), target)
+        x, left_out = (
+            np.delete(data.descriptors[train], _DENSITY, axis=1),
+            data.member_folds(members)[train],
+        )
+        fits = [
+            ridge(x[left_out != member], target[left_out != member]) for member in range(members)
+        ]
         return cls(
             means.mean(0),
             np.where(variance > 0, np.sqrt(variance), 1),
@@ -45,8 +52,9 @@ class Preparation:
             root,
             float(target.mean()),
             float(target.std()),
-            linear,
-            float(np.square(errors).mean()),
+            [linear for linear, _ in fits],
+            float(np.mean([np.square(errors).mean() for _, errors in fits])),
+            linear_share,
         )
 
     def standardised(self, points: Points) -> Points:
@@ -61,10 +69,12 @@ class Preparation:
     def decode(self, output: Tensor) -> Tensor:
         return self._unrooted(output.cpu().double() * self.target_deviation + self.target_mean)
 
-    def linear_estimate(self, descriptors: Tensor) -> Tensor:
-        estimate = torch.from_numpy(self.linear(np.delete(descriptors.numpy(), _DENSITY, axis=1)))
+    def linear_estimates(self, descriptors: Floats) -> Tensor:
+        """(members, plots)"""
+        x = np.delete(descriptors, _DENSITY, axis=1)
+        estimates = torch.from_numpy(np.array([linear(x) for linear in self.linears]))
         # The square of a mean root falls short of the mean by the variance.
-        return self._unrooted(estimate) + self.root * self.linear_variance
+        return self._unrooted(estimates) + self.root * self.linear_variance
 
     def _unrooted(self, values: Tensor) -> Tensor:
         return values.clamp(min=0).square() if self.root else values

@@ -16,6 +16,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.stats.domain import Domain
 from lightning_bio.stats.intervals import Interval
 from lightning_bio.stats.linear import Linear
+from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.scores import SCORES, PlotPredictions, score
 from lightning_bio.tasks.state import pack, unpack
@@ -151,21 +152,31 @@ class RegressionTask(Task):
         self.validation_step(batch)
 
     def on_validation_epoch_end(self) -> None:
-        predicted, measured = self._log_scores("val")
-        fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        if fitting and not self.closed_form:
-            self.calibrate(predicted, measured)
+        plots, predicted = self._gathered()
+        if self.is_fitting and not self.closed_form:
+            predicted = self.validated(plots, predicted)
+            self.calibrate(predicted, self.data.plots.targets[plots])
+        self._log_scores("val", plots, predicted)
 
     def on_test_epoch_end(self) -> None:
-        self._log_scores("test")
+        self._log_scores("test", *self._gathered())
 
-    def _log_scores(self, stage: str) -> tuple[Floats, Floats]:
-        index, predicted = (np.atleast_1d(values.numpy()) for values in self._collected.compute())
+    @property
+    def is_fitting(self) -> bool:
+        return self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+
+    def validated(self, plots: Indices, collected: Floats) -> Floats:
+        """The predictions of a validation during training, from what its steps have collected."""
+        return collected
+
+    def _gathered(self) -> tuple[Indices, Floats]:
+        plots, predicted = (np.atleast_1d(values.numpy()) for values in self._collected.compute())
         self._collected.reset()
-        predicted, measured = predicted.astype(float), self.data.plots.targets[index]
-        scores = score(predicted, measured)
+        return plots, predicted.astype(float)
+
+    def _log_scores(self, stage: str, plots: Indices, predicted: Floats) -> None:
+        scores = score(predicted, self.data.plots.targets[plots])
         self.log_dict({f"{stage}/{name}": scores[name] for name in SCORES}, sync_dist=True)
-        return predicted, measured
 
     def get_extra_state(self) -> Any:
         return pack({"training": self._training, "fitted": self.fitted})

@@ -99,9 +99,9 @@ def plots(
 
 
 def _covered(shape: PlotShape, boxed: Cloud) -> float:
-    """In cells that hold about 16 points each, or in 400 cells if those are larger."""
+    """In cells that hold about 16 points each, or in a hundred cells if those are larger."""
     side = np.ptp(boxed.box, axis=0).prod() ** 0.5
-    cell = max(4 * side / len(boxed) ** 0.5, 0.05 * shape.area**0.5)
+    cell = max(4 * side / len(boxed) ** 0.5, 0.1 * shape.area**0.5)
     return max(0.01, shape.covered(boxed.xyz[:, :2], min(cell, 0.25 * shape.area**0.5)))
 
 

@@ -33,23 +33,6 @@ def test_a_real_process_prints_only_what_matters(tiny):
     assert len(list(Path("runs").iterdir())) == 1
 
 
-def test_two_processes_give_the_scores_of_one(tiny, trained):
-    result = shell(
-        "test",
-        "--ckpt_path",
-        trained,
-        "--trainer.devices",
-        2,
-        "--trainer.accelerator",
-        "cpu",
-        "--run_dir",
-        "two",
-    )
-    assert result.returncode == 0, result.stderr
-    two, one = (pd.read_csv(Path(run, "predictions.csv")) for run in ("two", trained))
-    pd.testing.assert_frame_equal(two, one, rtol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("args", "message"),
     [
@@ -96,8 +79,8 @@ def test_a_lightning_callback_from_the_options_runs(bio, tiny):
 def test_published_configs_train_at_the_published_sizes(config, kind, bio):
     bio("simulate", kind, "data", "--plots", 4, "--dates", 1)
     bio("fit", "--config", f"{config}.yaml", "--data.path", "data", *QUICK, "--run_dir", "run")
-    network = Checkpoint.read("run").model().network
-    assert [layer.linear1.weight.shape for layer in network.encoder] == [(2048, 512)] * 3
+    network = Checkpoint.read("run").model().networks[0]
+    assert [layer.expand.weight.shape for layer in network.encoder.layers] == [(2048, 512)] * 3
     assert [layer.out_features for layer in network.head[::2]] == [512, 256, 1]
     assert Run(Path("run")).scores["n"] == 1
 

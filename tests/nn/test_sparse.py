@@ -11,12 +11,12 @@ from lightning_bio.errors import BioError
 from lightning_bio.nn.backbone import Backbone
 from lightning_bio.nn.sparse import Sites, choose_backend, sparse_tensor, to_dense
 
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 ENGINES = [
     ("compiled", "cpu"),
     ("gather", "cpu"),
-    pytest.param(
-        "gather", "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-    ),
+    pytest.param("gather", "cuda", marks=GPU),
+    pytest.param("triton", "cuda", marks=GPU),
     pytest.param(
         "gather",
         "mps",
@@ -49,7 +49,7 @@ def assert_same_with_gradients(out, expected, inputs):
 
 @pytest.mark.parametrize(("backend", "device"), ENGINES)
 @pytest.mark.parametrize("stride", [1, 2])
-@given(mask=masks(), c_in=st.sampled_from([1, 5, 16, 35]), c_out=st.sampled_from([1, 7, 16, 48]))
+@given(mask=masks(), c_in=st.sampled_from([1, 5, 16, 35]), c_out=st.sampled_from([1, 7, 32, 48]))
 def test_convolution_and_gradients_match_masked_conv3d(backend, device, stride, mask, c_in, c_out):
     features = torch.randn(int(mask.sum()), c_in, requires_grad=True)
     weight = torch.randn(27, c_in, c_out, requires_grad=True)
@@ -113,6 +113,19 @@ def test_bf16_autocast_stays_close_to_fp32(backend):
     assert (reduced - exact).norm() < 0.03 * exact.norm()
     flat = [torch.cat([g.flatten() for g in each]) for each in (gradients, reduced_gradients)]
     assert torch.cosine_similarity(*flat, dim=0) > 0.99
+
+
+@given(mask=masks(), c_in=st.sampled_from([1, 7, 32]), c_out=st.sampled_from([5, 64]))
+def test_bf16_products_are_exact_on_small_integers(mask, c_in, c_out):
+    features, weight = (
+        torch.randint(-9, 9, (int(mask.sum()), c_in)),
+        torch.randint(-9, 9, (27, c_in, c_out)),
+    )
+    sites = Sites.from_mask(mask)
+    exact = sparse_tensor(features.float(), sites, "gather").submanifold_conv(weight.float())
+    with torch.autocast("cpu", torch.bfloat16):
+        reduced = sparse_tensor(features.float(), sites).submanifold_conv(weight.float())
+    assert torch.equal(reduced.features, exact.features)
 
 
 def test_the_engine_keeps_to_torchs_thread_count():

@@ -57,7 +57,7 @@ def test_a_plot_unlike_the_training_plots_is_flagged(predicted, one):
     cloud = read_cloud(one)
     Path("mixed").mkdir()
     shutil.copy(one, "mixed/a.laz")
-    write_las(Path("mixed/b.laz"), cloud.select(slice(None, None, 30)))
+    write_las(Path("mixed/b.laz"), cloud.select(np.arange(0, len(cloud), 30)))
     assert predicted("mixed")["outside_training"].tolist() == [False, True]
 
 

@@ -6,7 +6,7 @@ from torch.nn.functional import avg_pool2d, grid_sample
 
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
-from lightning_bio.nn.neff.field import Field, Rays, Samples, mlp, spread
+from lightning_bio.nn.neff.field import Field, Rays, Samples, in_full_precision, mlp, spread
 from lightning_bio.nn.neff.sweep import sweep
 
 _LEVELS, _CHANNELS, _WIDTH = 5, 4, 32
@@ -75,7 +75,7 @@ class FastField(Field):
             torch.cat([points, beside], 1) if self.training else points
         )
         sdf = self._sdf(gap, cosine, encoded)
-        out = self.appearance(encoded[:, :count])
+        out = self.appearance(encoded[:, :count]).float()
         features = out[..., 3:] + _lookup(self.feature_grid, points[:, count // 2, None])
         gradients = (sdf[:, count:] - sdf[:, count // 2, None]) / step
         return Samples(sdf[:, :count], out[..., :3].sigmoid(), features, gradients)
@@ -93,7 +93,8 @@ class FastField(Field):
 
     def _sdf(self, gap: Tensor, cosine: Tensor, encoded: Tensor) -> Tensor:
         # The surface moves vertically: moved along its normal, a steep side would rise without end.
-        shift: Tensor = self.geometry(encoded)[..., 0].tanh()
+        with in_full_precision(gap):
+            shift: Tensor = self.geometry(encoded)[..., 0].tanh()
         return (gap + _BAND * self.cell * shift) * cosine
 
 

@@ -67,7 +67,7 @@ class Field(nn.Module, ABC):
         """At (R, S, 3) points seen along (R, 3) directions."""
 
     def render(self, rays: Rays) -> Rendering:
-        with torch.no_grad():
+        with torch.no_grad(), in_full_precision(rays.origins):
             distances = self.sample(rays)
         samples: Samples = self(rays.at(distances), rays.directions)
         stretches = neus_weights(samples.sdf, self.sharpness)
@@ -97,6 +97,11 @@ def spread(near: Tensor, far: Tensor, count: int, jitter: bool) -> Tensor:
     steps = torch.arange(count, device=near.device) + 0.5
     steps = steps + (torch.rand_like(near)[:, None] - 0.5) * jitter
     return near[:, None] + (far - near)[:, None] * steps / count
+
+
+def in_full_precision(like: Tensor) -> torch.autocast:
+    """For geometry, which needs more digits than half precision has. Appearance does not."""
+    return torch.autocast(like.device.type, enabled=False)
 
 
 def mlp(*sizes: int) -> nn.Sequential:

@@ -7,7 +7,15 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 from torch.nn.utils.parametrizations import weight_norm
 
-from lightning_bio.nn.neff.field import Field, Rays, Samples, mlp, neus_weights, spread
+from lightning_bio.nn.neff.field import (
+    Field,
+    Rays,
+    Samples,
+    in_full_precision,
+    mlp,
+    neus_weights,
+    spread,
+)
 
 _WIDTH, _LAYERS, _SKIP = 256, 8, 4
 _POSITION_BANDS, _DIRECTION_BANDS = 6, 4
@@ -70,9 +78,10 @@ class PublishedField(Field):
 
     def _geometry(self, points: Tensor) -> tuple[Tensor, Tensor]:
         x = encoded = _encode(points / _RADIUS, _POSITION_BANDS)
-        for index, layer in enumerate(self.geometry):
-            x = layer(torch.cat([x, encoded], -1) / sqrt(2) if index == _SKIP else x)
-            x = softplus(x, beta=100) if index < _LAYERS else x
+        with in_full_precision(points):
+            for index, layer in enumerate(self.geometry):
+                x = layer(torch.cat([x, encoded], -1) / sqrt(2) if index == _SKIP else x)
+                x = softplus(x, beta=100) if index < _LAYERS else x
         return x[..., 0] * _RADIUS, x[..., 1:]
 
 

@@ -54,7 +54,7 @@ class EngineTensor:
     features: Tensor
     sites: Sites
     kernels: Kernels
-    autocast: bool = True  # whether the kernels gain from reduced precision
+    autocast: bool = True  # whether the kernels want their operands in reduced precision
 
     def with_features(self, features: Tensor) -> Self:
         return replace(self, features=features)
