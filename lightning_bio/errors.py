@@ -5,15 +5,21 @@ from contextlib import contextmanager
 
 
 class BioError(Exception):
-    """Bad input or settings. The message names the place, the cause and the remedy."""
+    """Bad input or settings. Each message names the place, the cause and the remedy."""
+
+    @property
+    def problems(self) -> list[str]:
+        return [str(problem) for problem in self.args]
+
+    def __str__(self) -> str:
+        heading = [f"{len(self.args)} problems:"] * (len(self.args) > 1)
+        return "\n  ".join(heading + self.problems)
 
 
 def raise_problems(problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, so that all can be fixed in one go."""
-    if len(problems) == 1:
-        raise BioError(problems[0])
     if problems:
-        raise BioError("\n  ".join([f"{len(problems)} problems:", *problems]))
+        raise BioError(*problems)
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

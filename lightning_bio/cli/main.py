@@ -24,6 +24,7 @@ COMMANDS = {
         "The Galician paper's experiment: a model against MLR, on many tables",
     ),
     "compare": ("tools", "Runs side by side, with paired tests"),
+    "check": ("check", "What is in a cloud, survey, table, manifest or scene, and what is wrong"),
     "metrics": ("tools", "FUSION's metrics, one row per cloud or per cell"),
     "plots": ("tools", "Cut height-normalised plots out of a survey"),
     "map": ("tools", "A biomass map of a survey, and a figure per stand"),

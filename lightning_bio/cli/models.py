@@ -10,9 +10,9 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_bio.cli.configs import resolve_config
 from lightning_bio.data import SceneDataModule
-from lightning_bio.data.plots import short_hash
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
+from lightning_bio.inventory.plots import short_hash
 from lightning_bio.io.pages import figure
 from lightning_bio.tasks import Checkpoint, NeFFTask
 from lightning_bio.tasks.base import Task
@@ -125,7 +125,7 @@ class ModelCLI(LightningCLI):
             parser.add_argument(
                 "--out", type=str, required=True, help="The folder for the results."
             )
-        else:
+        elif self.command != "check":
             option(
                 "--run_dir", "By default a new directory under runs/. An unfinished run continues."
             )
@@ -137,7 +137,8 @@ class ModelCLI(LightningCLI):
         early.add_argument("--ckpt_path")
         try:
             first, options = early.parse_known_args(self.args)
-            stored = Checkpoint.read(first.ckpt_path).config() if first.ckpt_path else {}
+            self.checkpoint = Checkpoint.read(first.ckpt_path) if first.ckpt_path else None
+            stored = self.checkpoint.config() if self.checkpoint else {}
             options += [f"--ckpt_path={first.ckpt_path}"] if first.ckpt_path else []
             configs = [json.dumps(stored), *first.config] if stored else first.config
             self._check_given(configs, options)
@@ -148,8 +149,11 @@ class ModelCLI(LightningCLI):
             raise BioError(f"bio {self.command} needs a trained model: set --ckpt_path.")
         if not 0 <= self.config.seed_everything < 2**31:
             raise BioError("--seed_everything must be from 0 to 2147483647.")
-        if "data" in stored:
-            _forget_labels(self.config.data.init_args, stored["data"]["init_args"])
+        if self.checkpoint and "data" in stored:
+            given = self.config.data.init_args
+            for name in self.checkpoint.stale_data_arguments(given.path):
+                if given.get(name) == stored["data"]["init_args"][name]:
+                    given.pop(name, None)
 
     def instantiate_classes(self) -> None:
         """Each workflow builds its own trainers, so theirs stays a dictionary."""
@@ -163,8 +167,8 @@ class ModelCLI(LightningCLI):
             # A requeued job, and each shard of an array, must arrive at the same directory.
             same = short_hash(dumped | {"shard": None})[:6]
             self.config.run_dir = f"runs/slurm{job}-{self.command}-{same}"
-        if self.command in _NEED_A_CHECKPOINT:
-            Checkpoint.read(self.config.ckpt_path).restore(self.model)
+        if self.command in (*_NEED_A_CHECKPOINT, "check") and self.config.ckpt_path:
+            (self.checkpoint or Checkpoint.read(self.config.ckpt_path)).restore(self.model)
 
     def _check_given(self, configs: list[str], options: list[str]) -> None:
         asks = any(
@@ -177,9 +181,3 @@ class ModelCLI(LightningCLI):
                 else "--config, such as demo.yaml"
             )
             raise BioError(f"bio {self.command} needs a model: set {need}.")
-
-
-def _forget_labels(given: Namespace, stored: dict[str, Any]) -> None:
-    """The training plots' second table does not describe other plots."""
-    if "labels" in stored and given.path != stored["path"] and given.labels == stored["labels"]:
-        given.labels = None

@@ -14,11 +14,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_bio.data.batches import Batch, Movable, Shuffle, ignore_stop_signals
-from lightning_bio.data.columns import Columns, Note
-from lightning_bio.data.plots import Plots, short_hash
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.inventory.columns import Columns, Note
+from lightning_bio.inventory.plots import Plots, short_hash
 from lightning_bio.io.table import Table
 from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.metric_names import AREA

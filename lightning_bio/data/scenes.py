@@ -8,7 +8,6 @@ from typing import Self, cast
 
 import numpy as np
 import torch
-from scipy.spatial.distance import pdist
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -17,7 +16,6 @@ from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.files import cache_dir, made_once
-from lightning_bio.io.photos import read_gps, to_utm
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.nn.neff.field import Rays
@@ -28,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _BLOCK = 8  # pixels; rays are drawn from the blocks that look into the bounds
 _SPARSE_POINTS, _VALIDATION_RAYS = 128, 4096
-_SCALE_TOLERANCE = 1.1
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,7 @@ class SceneDataModule(SourceDataModule):
 
         model = Model.read(scene / MODEL)
         cameras, points = model.cameras(self.max_size), model.points
-        self.frame = Frame.read(scene) or self._checked_frame(scene, model.names, model.centres)
+        self.frame = Frame.checked(scene, model.names, model.centres, self.metric)
         outlines = {}
         if self.plots is not None:
             shapes, table = read_plot_shapes(Path(self.plots), Target(self.frame.crs))
@@ -172,20 +169,6 @@ class SceneDataModule(SourceDataModule):
             except BioError as error:
                 problems.append(str(error))
         raise_problems(problems)
-
-    def _checked_frame(self, scene: Path, names: list[str], centres: Floats) -> Frame:
-        """A model from elsewhere may have any scale, which would give plausible, wrong heights."""
-        if self.metric:
-            return Frame()
-        gps = np.array([read_gps(scene / IMAGES / name) for name in names])
-        known = ~np.isnan(gps).any(axis=1)
-        remedy = "Make the scene with `bio poses`, or set --data.metric true if it is in metres."
-        if known.sum() < 3:
-            raise BioError(f"{scene}: the photographs have no GPS to check its scale by. {remedy}")
-        scale = pdist(to_utm(gps[known])[0]).mean() / pdist(centres[known]).mean()
-        if not 1 / _SCALE_TOLERANCE < scale < _SCALE_TOLERANCE:
-            raise BioError(f"{scene}: by the GPS, one unit of the model is {scale:.3g} m. {remedy}")
-        return Frame()
 
 
 def _cached(teacher: Teacher, photo: Tensor) -> Tensor:

@@ -13,9 +13,14 @@ import torch
 from torch import Tensor
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.data.features import check_matched, choose_features, read_features, settle_gaps
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.inventory.features import (
+    check_matched,
+    choose_features,
+    read_features,
+    settle_gaps,
+)
 from lightning_bio.io.clouds import Units, is_cloud
 from lightning_bio.io.manifest import read_manifest
 from lightning_bio.io.table import Table, read_table, spelling

@@ -38,6 +38,13 @@ def list_clouds(folder: Path, clouds: list[Path]) -> Table:
     return Table(folder, pd.DataFrame({"id": cloud_ids(paths), "path": paths}, dtype=object))
 
 
+def with_cloud_ids(manifest: Table, named: str | None = None) -> Table:
+    """Without a column of ids, the files' names serve, as `plot` may repeat for each scan."""
+    if manifest.find(named, "id", "FileTitle"):
+        return manifest
+    return manifest.with_columns(id=cloud_ids(manifest.text(manifest.require("path"))))
+
+
 def cloud_paths(manifest: Table) -> list[Path]:
     """Where each row's cloud is, whichever slash the manifest uses."""
     folder = manifest.path if manifest.path.is_dir() else manifest.path.parent

@@ -59,9 +59,13 @@ class Checkpoint:
 
     def data(self, **changed: Any) -> Any:
         """The training DataModule, with other arguments such as `path`."""
-        if "path" in changed and "labels" in self.contents["lightning_bio"]["data"]["init_args"]:
-            changed = {"labels": None} | changed
+        changed = self.stale_data_arguments(changed.get("path")) | changed
         return self._build("data", SourceDataModule, changed)  # type: ignore[type-abstract]
+
+    def stale_data_arguments(self, path: object) -> dict[str, None]:
+        """The training plots' second table does not describe the plots at another path."""
+        stored = self.contents["lightning_bio"]["data"]["init_args"]
+        return {"labels": None} if "labels" in stored and path not in (None, stored["path"]) else {}
 
     def restore(self, model: Task) -> None:
         """Load the weights, unless the model has other settings than they were trained with."""

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 
 from lightning_bio.data.batches import Batch
-from lightning_bio.data.features import fill_bare
 from lightning_bio.data.placing import place_plot
 from lightning_bio.data.tables import TableDataModule
-from lightning_bio.errors import BioError, listing
+from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.inventory.features import fill_bare
 from lightning_bio.io.table import spelling
 from lightning_bio.nn.devices import best_device
 from lightning_bio.nn.points import Points
@@ -94,10 +94,9 @@ class _OfPoints:
         for number, part in cloud.split(cell):
             try:
                 plot, values = place_plot(part, needs)
-                for problem in plot.channel_problems(
-                    needs, fitted.channel_peaks, fitted.feature_space
-                ):
-                    raise BioError(problem)
+                raise_problems(
+                    plot.channel_problems(needs, fitted.channel_peaks, fitted.feature_space)
+                )
             except BioError as error:
                 refusals.append(str(error))
                 continue

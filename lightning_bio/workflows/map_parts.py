@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_bio import __version__
-from lightning_bio.data.plots import short_hash
 from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cells import Block
+from lightning_bio.inventory.plots import short_hash
 from lightning_bio.io.files import replacing
 from lightning_bio.io.regions import tile_boxes
 from lightning_bio.tasks.checkpoint import Checkpoint

@@ -12,8 +12,8 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.cells import Block, CellSize
 from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.clouds import Units
+from lightning_bio.io.pictures import check_picture, write_preview
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
-from lightning_bio.io.preview import check_preview, write_preview
 from lightning_bio.io.rasters import raster_tags, write_cog
 from lightning_bio.io.regions import Damage
 from lightning_bio.io.survey import Survey
@@ -157,4 +157,4 @@ def _check_output(out: Path) -> None:
         raise BioError(f"{out}: name a .tif file.")
     if out.exists() and _RECIPE not in raster_tags(out):
         raise BioError(f"{out} holds something else, and is left as it is: name another file.")
-    check_preview(out)
+    check_picture(out.with_suffix(".png"))

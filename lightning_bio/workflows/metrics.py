@@ -11,7 +11,7 @@ import pandas as pd
 from lightning_bio.errors import BioError, listing
 from lightning_bio.io.clouds import Units
 from lightning_bio.io.files import check_output
-from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest
+from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest, with_cloud_ids
 from lightning_bio.io.table import Table, spelling, write_table
 from lightning_bio.stats.metric_names import AREA, THINNED, is_metric
 from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
@@ -97,11 +97,12 @@ def _of_clouds(manifest: Table, settings: MetricSettings, out: Path | None) -> p
 
 
 def _with_ids(manifest: Table) -> Table:
-    if manifest.find("id"):
-        return manifest
-    named = manifest.find("FileTitle")
-    paths = manifest.text(manifest.require("path"))
-    return manifest.with_columns(id=manifest.text(named) if named else cloud_ids(paths))
+    manifest = with_cloud_ids(manifest)
+    return (
+        manifest
+        if manifest.find("id")
+        else manifest.with_columns(id=manifest.text(manifest.require("FileTitle")))
+    )
 
 
 def _merged(manifests: list[Table]) -> Table:

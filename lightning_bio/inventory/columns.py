@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_bio.data.labels import join, join_keys
-from lightning_bio.data.plots import IDS, Plots, id_problems
 from lightning_bio.errors import listing
-from lightning_bio.io.manifest import cloud_ids, cloud_names
+from lightning_bio.inventory.labels import join, join_keys
+from lightning_bio.inventory.plots import IDS, Plots, id_problems
+from lightning_bio.io.manifest import cloud_names, with_cloud_ids
 from lightning_bio.io.table import Table, read_table, spelling
 
 Note = Callable[[str], None]
@@ -62,9 +62,8 @@ class Columns:
         return plots, problems + plots.split_problems()
 
     def _with_ids(self, table: Table, note: Note) -> Table:
-        if paths := table.find("path"):  # where `plot` may repeat, once for each scan
-            named = table.find(self.id, "id", "FileTitle")
-            return table if named else table.with_columns(id=cloud_ids(table.text(paths)))
+        if table.find("path"):
+            return with_cloud_ids(table, self.id)
         if table.find(self.id, *IDS):
             return table
         note("No id column (--data.id), so plots are named by their rows.")

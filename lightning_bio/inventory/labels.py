@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import product
 
-from lightning_bio.data.plots import IDS
 from lightning_bio.errors import BioError
+from lightning_bio.inventory.plots import IDS
 from lightning_bio.io.table import Table, spelling
 
 

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from lightning_bio.data.columns import Note
-from lightning_bio.data.plots import IDS, Plots
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.inventory.columns import Note
+from lightning_bio.inventory.plots import IDS, Plots
 from lightning_bio.io.numbers import is_missing, is_number
 from lightning_bio.io.table import Table, spelling
 from lightning_bio.stats.metric_names import AREA, MIN_POINTS, THINNED, is_metric

@@ -1,5 +1,6 @@
-"""A map as a picture."""
+"""PNG files: a map's preview, and clouds from above and from the side."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,23 +10,42 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.files import reading, replacing
-from lightning_bio.io.rasters import open_raster
 
 _PIXELS = 1200
 _SOFTWARE = "lightning_bio"
 
 
-def check_preview(tif: Path) -> None:
-    """Refuse to write over a picture that is not an earlier preview."""
-    if (png := tif.with_suffix(".png")).exists():
+def check_picture(png: Path) -> None:
+    """Refuse to write over anything but an earlier picture of ours."""
+    if png.suffix.lower() != ".png":
+        raise BioError(f"{png}: name a .png file.")
+    if png.exists():
         with reading(png), Image.open(png) as image:
             if image.info.get("Software") != _SOFTWARE:
-                raise BioError("it is no preview, and is left as it is: name the map otherwise.")
+                raise BioError("it holds another picture, and is left as it is: name another file.")
+
+
+def write_clouds(png: Path, clouds: Mapping[str, Floats]) -> None:
+    """A column for each name's (N, 3) points, coloured by z."""
+    figure = Figure(figsize=(3.6 * len(clouds), 6.4), layout="constrained")
+    columns = figure.subplots(2, len(clouds), squeeze=False).T
+    for (above, side), (name, xyz) in zip(columns, clouds.items(), strict=True):
+        x, y, z = (xyz - np.append(np.median(xyz[:, :2], axis=0), 0))[np.argsort(xyz[:, 2])].T
+        colours = {"c": z, "norm": Normalize(*np.quantile(z, [0.01, 0.99])), "s": 2, "lw": 0}
+        above.scatter(x, y, **colours)
+        side.scatter(x, z, **colours)
+        above.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
+        above.set_title(name[-40:], fontsize=10, parse_math=False)
+        side.set(xlabel="x (m)", ylabel="z (m)")
+    _save(figure, png)
 
 
 def write_preview(tif: Path, label: str) -> None:
     """The first band, greyed where the last one flags it, as a PNG of the same name."""
+    from lightning_bio.io.rasters import open_raster  # which needs the geo extra
+
     with open_raster(tif) as raster:
         shape = np.ceil(np.array(raster.shape) / max(1, max(raster.shape) / _PIXELS)).astype(int)
         values, flags = raster.read([1, raster.count], out_shape=(2, *shape))
@@ -39,5 +59,9 @@ def write_preview(tif: Path, label: str) -> None:
     axes.set_title("Grey: unlike any training plot. White: no value.", fontsize=9, loc="left")
     axes.ticklabel_format(style="plain", useOffset=False)
     axes.locator_params(nbins=4)
-    with replacing(tif.with_suffix(".png")) as temporary:
+    _save(figure, tif.with_suffix(".png"))
+
+
+def _save(figure: Figure, png: Path) -> None:
+    with replacing(png) as temporary:
         figure.savefig(temporary, dpi=150, bbox_inches="tight", metadata={"Software": _SOFTWARE})

@@ -1,0 +1,178 @@
+"""What is in a file or a folder, and what would go wrong with it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from lightning_bio.errors import BioError, listing
+from lightning_bio.geometry.cloud import Floats
+from lightning_bio.geometry.site import Plane, Site
+from lightning_bio.inventory.columns import Columns
+from lightning_bio.inventory.features import choose_features, read_features
+from lightning_bio.inventory.plots import Plots
+from lightning_bio.io.clouds import Units, is_cloud
+from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest
+from lightning_bio.io.pictures import check_picture, write_clouds
+from lightning_bio.io.scene import IMAGES, MODEL, Frame
+from lightning_bio.io.survey import Survey
+from lightning_bio.io.table import Table, read_table
+from lightning_bio.stats.cloud_facts import CloudFacts, summarise_clouds
+
+_PICTURED = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the data, as in `bio fit`.
+
+    Args:
+        target: The measured column. By default `biomass`, if there is one.
+        id: The column of unique ids.
+        group: The column that tells which rows are one plot.
+        labels: A second table with the measurements.
+        units: The unit of clouds that do not state their own in a CRS.
+        normalise: The ground is to be subtracted, so elevations are in order.
+        metric: Vouch that a scene with no GPS is in metres.
+    """
+
+    target: str | None = None
+    id: str | None = None
+    group: str | None = None
+    labels: str | Path | None = None
+    units: Units = "m"
+    normalise: bool = False
+    metric: bool = False
+
+
+@dataclass
+class Findings:
+    facts: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    shown: dict[str, Floats] = field(default_factory=dict)  # points to draw, by name
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """A refusal becomes a problem, and the checks after this block go on."""
+        try:
+            yield
+        except BioError as error:
+            self.problems += error.problems
+
+    def draw(self, out: Path | None) -> None:
+        if out and self.shown:
+            write_clouds(Path(out), self.shown)
+            self.facts["Picture"] = str(out)
+
+    def __str__(self) -> str:
+        lines = [f"{name:12}{value}" for name, value in self.facts.items()]
+        lines += [f"{'Note':12}{note}" for note in dict.fromkeys(self.notes)]
+        return "\n".join(lines + ["No problems found."] * (not self.problems))
+
+
+def check(path: str | Path, how: Reading | None = None, out: Path | None = None) -> Findings:
+    """Of a cloud, a survey, a table, a manifest or a scene. `out` is a PNG of a few clouds."""
+    path, how, found = Path(path).expanduser(), how or Reading(), Findings()
+    if out:
+        check_picture(Path(out))
+    with found.collecting():
+        if (path / IMAGES).is_dir():
+            describe_scene(found, path, how)
+        else:
+            _check_plots(found, path, how)
+    found.draw(out)
+    return found
+
+
+def describe_plots(found: Findings, plots: Plots) -> None:
+    found.facts["Plots"] = f"{len(plots):,} in {len(set(plots.groups)):,} groups"
+    found.facts["Plots"] += f", by {plots.group_column}" if plots.group_column else ", one a row"
+    if (known := plots.targets[~np.isnan(plots.targets)]).size:
+        spread = "from {:.4g} to {:.4g}, median {:.4g}".format(*np.quantile(known, [0, 1, 0.5]))
+        found.facts["Labels"] = f"{plots.target_column} of {len(known):,} plots, {spread}"
+    if plots.parts is not None:
+        parts = zip(*np.unique(plots.parts, return_counts=True), strict=True)
+        found.facts["Split"] = listing(f"{count} {part}" for part, count in parts)
+
+
+def describe_clouds(
+    found: Findings, table: Table, ids: list[str], units: Units
+) -> list[CloudFacts]:
+    """Gives the facts of each cloud, if all can be read."""
+    clouds, problems = map_clouds(lambda path: CloudFacts.read(path, units), table, ids)
+    found.problems += problems
+    found.facts |= summarise_clouds(clouds) if clouds else {}
+    filled = [cloud for cloud in clouds if cloud.points]
+    for cloud in filled[:: max(1, len(filled) // _PICTURED)][:_PICTURED]:
+        found.shown["/".join(cloud.path.parts[-2:])] = cloud.sample.xyz
+    return [] if problems else clouds
+
+
+def describe_scene(found: Findings, scene: Path, how: Reading) -> None:
+    from lightning_bio.io.colmap import Model
+
+    model = Model.read(scene / MODEL)
+    points, cameras = model.points, model.cameras(max_size=32)
+    found.facts["Scene"] = f"{len(model.names)} posed photographs, {len(points):,} sparse points"
+    found.facts["Tilt"] = f"{Plane.through(points, cameras.centres).tilt:.1f} degrees"
+    for view in range(len(cameras)):
+        with found.collecting():
+            model.photo(scene / IMAGES, view, cameras)
+    frame = Frame.checked(scene, model.names, model.centres, how.metric)
+    site = Site.around(points, cameras, {}, None)
+    found.facts["CRS"] = f"{frame.crs or 'none'}, in metres"
+    found.facts["Extent"] = "{:.4g} x {:.4g} m".format(*2 * site.half * site.scale)
+    found.facts["Flown at"] = f"{np.median(cameras.centres[:, 2]) - site.centre[2]:.3g} m"
+    found.shown["Sparse points"] = points[(np.abs(site.to_unit(points)) < 1).all(axis=1)]
+
+
+def _check_plots(found: Findings, path: Path, how: Reading) -> None:
+    of_clouds = not path.is_file() or is_cloud(path)
+    table = read_manifest(path) if of_clouds else read_table(path)
+    listed = table.path.is_file() or how.labels is not None
+    if listed:
+        with found.collecting():
+            table = _check_labels(found, table, how).table
+    if not table.find("path"):
+        return
+    ids = table.text(table.find("id", "FileTitle") or table.require("path"))
+    clouds = describe_clouds(found, table, ids, how.units)
+    if unfit := [(name, c.unfit) for name, c in zip(ids, clouds, strict=False) if c.unfit]:
+        if listed and not how.normalise:
+            found.problems += [f"plot {name}: {cause}" for name, cause in unfit]
+        elif not how.normalise:
+            found.notes.append(
+                f"To serve as plots, {len(unfit)} need more, such as {unfit[0][0]}: {unfit[0][1]} "
+                "`bio plots` and `bio map` find the heights of a survey themselves."
+            )
+    tiles = cloud_paths(table)
+    if clouds and not listed and all(tile.suffix.lower() in (".las", ".laz") for tile in tiles):
+        survey = Survey.open(tiles, how.units)
+        found.problems += survey.problems
+        found.facts["As a survey"] = "{:,.0f} x {:,.0f} m".format(*np.diff(survey.box, axis=0)[0])
+
+
+def _check_labels(found: Findings, table: Table, how: Reading) -> Plots:
+    is_table = not table.find("path")
+    columns = Columns(how.target or "biomass", how.id, how.group, None, how.labels, is_table)
+    labelled = bool(how.target or columns.read(table, False, lambda _: None)[0].target_column)
+    plots, problems = columns.read(table, labelled, found.notes.append)
+    found.problems += problems + ([] if labelled else plots.split_problems())
+    describe_plots(found, plots)
+    if not labelled:
+        found.notes.append("No column `biomass`: to check the labels, set --data.target.")
+    if is_table:
+        try:
+            names = choose_features(plots, None, found.notes.append)
+        except BioError as advice:  # an option of `fit` settles it
+            found.notes.append(str(advice))
+        else:
+            x, problems = read_features(plots, names)
+            found.facts["Metrics"] = (
+                f"{len(names)} recognised, {np.isnan(x).sum():,} values missing"
+            )
+            found.problems += problems
+    return plots
