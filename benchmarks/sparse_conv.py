@@ -16,6 +16,8 @@ from pathlib import Path
 
 import torch
 import yaml
+from commands import REFERENCE, ROOT
+from train_step import let_spconv_train_on_the_cpu
 
 from lightning_bio.data import CloudDataModule, MMCBEDataModule, WheatDataModule
 from lightning_bio.nn.devices import prefers_bf16
@@ -24,25 +26,23 @@ from lightning_bio.nn.sparse import sparse_tensor
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import BioNetTask
 
-ROOT = Path(__file__).parents[1]
-
 
 def cases(scratch):
     yield "cotton", "mmcbe", MMCBEDataModule(path=simulate("cotton", scratch / "c", 2, 2))
     yield "wheat", "wheat", WheatDataModule(path=simulate("wheat", scratch / "w", 3, 2))
-    forest = Path(os.environ.get("BIO_REFERENCE_DATA", ROOT / "../shared/data")) / "forest_plots"
+    forest = REFERENCE / "forest_plots"
     if forest.is_dir():
         yield "forest", "forest", CloudDataModule(path=forest, target="basal_area")
     else:
         print("forest: skipped, as BIO_REFERENCE_DATA has no forest_plots", file=sys.stderr)
 
 
-def step(backbone, features, sites, backend, bf16):
+def step(backbone, features, sites, backend, bf16, wrap=sparse_tensor):
     backbone.zero_grad()
     start = time.perf_counter()
     with torch.autocast(features.device.type, torch.bfloat16, enabled=bf16):
         # A copy of the sites has no neighbour tables yet.
-        out = backbone.flatten(backbone(sparse_tensor(features, replace(sites), backend)))
+        out = backbone.flatten(backbone(wrap(features, replace(sites), backend)))
     out.float().square().mean().backward()
     if features.is_cuda:
         torch.cuda.synchronize()
@@ -79,10 +79,7 @@ def main():
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     if args.device.type == "cpu":
-        import spconv.pytorch.ops
-
-        # spconv's backward asks for a CUDA stream even on the CPU.
-        spconv.pytorch.ops.get_current_stream = lambda: 0
+        let_spconv_train_on_the_cpu()
 
     precision = "bf16 autocast" if prefers_bf16(args.device) else "fp32"
     print(f"{args.device}, {args.threads} threads, default precision {precision}; median ms")

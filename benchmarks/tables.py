@@ -6,17 +6,13 @@ Peak memory and CPU time come from wait4, so this runs on Linux.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from commands import BIO, REFERENCE, run
 
-REFERENCE = Path(os.environ.get("BIO_REFERENCE_DATA", Path(__file__).parents[1] / "../shared/data"))
 EVERYTHING = ["--data.target", "target", "--data.features", '["*"]']
 MODELS = {
     "mlr": ["--config", "mlr.yaml"],
@@ -28,19 +24,8 @@ MODELS = {
 
 def bio(*args):
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "lightning_bio", *args, "--run_dir", f"{scratch}/run"]
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [*map(str, command), "--wandb.mode", "offline"],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        *_, usage = os.wait4(child.pid, 0)
-        return json.loads(Path(scratch, "run/scores.json").read_text()) | {
-            "seconds": time.perf_counter() - start,
-            "cpu_seconds": usage.ru_utime + usage.ru_stime,
-            "megabytes": usage.ru_maxrss / 1024,
-        }
+        cost = run(*BIO, *args, "--run_dir", scratch, "--wandb.mode", "offline")
+        return json.loads(Path(scratch, "scores.json").read_text()) | cost._asdict()
 
 
 def accuracy(models):

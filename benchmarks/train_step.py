@@ -46,7 +46,8 @@ class Clock(Callback):
 
 def cotton(scratch):
     os.environ["BIO_CACHE_DIR"] = str(scratch)
-    path = simulate("cotton", scratch / "cotton", plots=4, dates=4)
+    if not (path := scratch / "cotton").exists():
+        simulate("cotton", path, plots=4, dates=4)
     return MMCBEDataModule(
         path=path, val_fraction=0, test_fraction=0, **CONFIG["data"]["init_args"]
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import settings
 
 from lightning_bio.cli.main import main
@@ -184,3 +185,15 @@ def write_tiles():
         return Path(folder)
 
     return write
+
+
+@pytest.fixture(scope="session")
+def teacher(tmp_path_factory):
+    """DINOv2's architecture, tiny and untrained: these tests need features, not good ones."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("teacher")
+    config = Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder

@@ -17,7 +17,15 @@ def shell(*args, python=()):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("args", [["--help"], ["simulate", "wheat", "out", "--plots", 1]])
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--help"],
+        ["simulate", "wheat", "out", "--plots", 1],
+        ["check", "--help"],
+        ["plots", "--help"],
+    ],
+)
 def test_help_and_data_commands_do_not_import_torch(args):
     result = shell(*args, python=["-X", "importtime"])
     assert result.returncode == 0

@@ -1,13 +1,20 @@
 import struct
+from pathlib import Path
 
 import laspy
 import numpy as np
 import pyproj
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from plyfile import PlyData, PlyElement
 from pypcd4 import Encoding, PointCloud
 
 from lightning_bio.errors import BioError
+from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.io import las as las_file
+from lightning_bio.io import ply as ply_file
 from lightning_bio.io.clouds import CLOUDS, find_clouds, read_cloud
 from lightning_bio.io.manifest import read_manifest
 
@@ -78,6 +85,29 @@ def test_a_truncated_file_is_refused_by_name(name, kept, tmp_path):
     path = tmp_path / name
     WRITERS[name](path)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(BioError, match=name):
+        read_cloud(path)
+
+
+@given(
+    arrays(int, st.tuples(st.integers(2, 30), st.just(3)), elements=st.integers(-(10**6), 10**6)),
+    st.sampled_from([(0, 0, 0), (600_000, 4_800_000, 300)]),
+    st.sampled_from(["a.las", "b.LAZ", "c.ply", "d.xyz", "año 1.csv"]),
+)
+def test_any_cloud_comes_back_to_the_millimetre_anywhere_on_earth(millimetres, origin, name):
+    xyz, path = millimetres / 1000 + origin, Path(name)
+    if path.suffix in (".xyz", ".csv"):
+        lines = (";".join(f"{v:.3f}" for v in row).replace(".", ",") for row in xyz)
+        path.write_text("\r\n".join(lines))
+    else:
+        (ply_file.write_ply if path.suffix == ".ply" else las_file.write_las)(path, Cloud(xyz))
+    np.testing.assert_allclose(read_cloud(path).xyz, xyz, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["little.ply", "text.ply", "ascii.pcd", "binary.pcd"])
+def test_a_text_header_that_claims_a_trillion_points_is_refused(name):
+    WRITERS[name](path := Path(name))
+    path.write_bytes(path.read_bytes().replace(b" 200\n", b" 1000000000000\n"))
     with pytest.raises(BioError, match=name):
         read_cloud(path)
 

@@ -97,6 +97,41 @@ def test_numbers_survive_a_round_trip(values):
     assert read_table(Path("out.csv")).numbers("v")[0].tolist() == values
 
 
+@given(
+    st.lists(
+        st.tuples(st.text('abñé 07;,"', min_size=1), st.integers(-(10**6), 10**6)),
+        min_size=2,
+        max_size=9,
+    ),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("\t", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "Inventario 2024\n\n"]),
+)
+def test_any_table_is_the_same_in_any_dialect(rows, marks, encoding, newline, title):
+    names, values = [f"P{name}x" for name, _ in rows], [value / 100 for _, value in rows]
+    frame = pd.DataFrame({"id": names, "v": values, "w": 0.5})
+    text = title + frame.to_csv(index=False, sep=marks[0], decimal=marks[1])
+    read = table(text.replace("\n", newline).encode(encoding))
+    assert read.text("id") == names
+    np.testing.assert_array_equal(
+        read.numbers("v")[0], [np.nan if v in (-999, -9999) else v for v in values]
+    )
+
+
+def test_published_tables_are_read_as_pandas_reads_them(reference):
+    for path in [*reference.glob("tables/*/as_published.csv"), *reference.glob("fusion/**/*.csv")]:
+        ours, theirs = (
+            read_table(path),
+            pd.read_csv(path, encoding_errors="replace", index_col=False),
+        )
+        assert len(ours) == len(theirs.dropna(how="all")), path
+        for name, expected in theirs.dropna(how="all").select_dtypes("number").items():
+            if column := not name.startswith("Unnamed") and ours.find(name.strip()):
+                known = expected.mask(expected.isin([-999, -9999, np.inf]))
+                np.testing.assert_allclose(ours.numbers(column)[0], known, err_msg=f"{path} {name}")
+
+
 def test_text_stays_text_in_a_spreadsheet_and_comes_back_unchanged():
     ids = ["=1+1", "@SUM(A1)", "-A1", "+x", "-3.5"]
     write_table(Path("out.csv"), pd.DataFrame({"id": ids, "=v": 1}))

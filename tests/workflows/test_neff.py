@@ -32,18 +32,6 @@ GRID = Grid((2.56, 2.56, 1.6), (0.08, 0.08, 0.1), rows=True)
 
 
 @pytest.fixture(scope="module")
-def teacher(tmp_path_factory):
-    """DINOv2's architecture, tiny and untrained: these tests need features, not good ones."""
-    from transformers import Dinov2Config, Dinov2Model
-
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("teacher")
-    config = Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
-    Dinov2Model(config).save_pretrained(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
     return simulate("drone", tmp_path_factory.mktemp("drone") / "trial", plots=4) / "scenes"
 
