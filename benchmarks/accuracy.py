@@ -25,8 +25,9 @@ def crossval(model, target, seed):
         cost = run(*BIO, "crossval", *MODELS[model], *data, *options, "--wandb.mode", "disabled")
         scores = json.loads(Path(scratch, "scores.json").read_text())
     print(
-        f"{target}, {model}, seed {seed}: RMSE {scores['rmse']:.2f} (baseline "
-        f"{scores['baseline']['rmse']:.2f}), coverage {scores['coverage']:.0%}, {cost.seconds:.0f} s",
+        f"{target}, {model}, seed {seed}: RMSE {scores['rmse']:.2f},",
+        f"baseline {scores['baseline']['rmse']:.2f},",
+        f"coverage {scores['coverage']:.0%}, {cost.seconds:.0f} s",
         flush=True,
     )
     return scores["rmse"]

@@ -158,7 +158,11 @@ class ModelCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         """Each workflow builds its own trainers, so theirs stays a dictionary."""
         dumped = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
-        built = self.parser.instantiate(Namespace(model=self.config.model, data=self.config.data))
+        sections = Namespace(model=self.config.model, data=self.config.data)
+        try:
+            built = self.parser.instantiate(sections)
+        except ValueError as error:  # jsonargparse wraps whatever a constructor raises
+            raise BioError(error.__cause__ or error) from error
         self.model, self.data = built.model, built.data
         seed = int(self.config.seed_everything)
         wandb = WandbOptions(**dumped["wandb"])

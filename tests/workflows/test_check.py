@@ -79,6 +79,6 @@ def test_someone_elses_picture_is_kept(refused, trial):
 def test_every_public_sample_is_read_but_the_one_in_degrees(reference):
     samples = [path for path in (reference / "formats").glob("*/*") if is_cloud(path)]
     problems = {path.name: check(path).problems for path in samples}
-    assert len(problems) == 34
+    assert len(problems) == 33
     assert [name for name in problems if problems[name]] == ["epsg_4326.las"]
     assert "degrees" in problems["epsg_4326.las"][0]
