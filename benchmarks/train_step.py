@@ -69,7 +69,7 @@ def step_seconds(data, backend, steps, **trainer):
 def let_spconv_train_on_the_cpu():
     """Its backward asks for a CUDA stream even there, which is why `bio fit` refuses it."""
     patch("spconv.pytorch.ops.get_current_stream", lambda: 0).start()
-    patch.object(BioNetTask, "on_fit_start", lambda _: None).start()
+    patch("lightning_bio.tasks.bionet.choose_backend").start()
 
 
 def main():
