@@ -1,3 +1,3 @@
-from lightning_bio.cli.main import main
+from lightning_bio.cli.main import script
 
-main()
+script()

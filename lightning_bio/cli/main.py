@@ -4,8 +4,10 @@ import argparse
 import atexit
 import gc
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from lightning_bio import __version__
@@ -74,6 +76,25 @@ def _run(command: str, args: list[str]) -> None:
         run = import_module(f"lightning_bio.cli.{module}").run
         gc.freeze()
         gc.enable()
-        if "triton" in sys.modules:  # it would list its frozen objects as leaks
-            atexit.register(gc.unfreeze)
-        run(command, job, args)
+        try:
+            run(command, job, args)
+        finally:
+            gc.unfreeze()
+
+
+def script() -> None:
+    """`main` as a whole process. It ends without freeing torch's objects, which takes seconds."""
+    status = 1
+
+    @atexit.register  # first in, so it runs after the libraries' own handlers
+    def leave() -> None:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
+    try:
+        main()
+        status = 0
+    except SystemExit as end:
+        status = end.code if isinstance(end.code, int) else int(end.code is not None)
+        raise
