@@ -22,5 +22,4 @@ data:
 trainer:
   max_steps: 600
   val_check_interval: 100
-  check_val_every_n_epoch: null
   log_every_n_steps: 10

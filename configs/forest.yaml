@@ -25,6 +25,5 @@ data:
     val_fraction: 0 # each member is validated on the plots that it leaves out
 trainer:
   max_epochs: 40
-  val_check_interval: 100
-  check_val_every_n_epoch: null
+  check_val_every_n_epoch: 10
   log_every_n_steps: 10

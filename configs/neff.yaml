@@ -6,5 +6,4 @@ data:
 trainer:
   max_steps: 600
   val_check_interval: 200
-  check_val_every_n_epoch: null
   log_every_n_steps: 20

@@ -12,4 +12,3 @@ data:
 trainer:
   max_steps: 200000
   val_check_interval: 2500
-  check_val_every_n_epoch: null

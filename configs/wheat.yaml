@@ -11,4 +11,3 @@ data:
 trainer:
   max_steps: 100000
   val_check_interval: 500
-  check_val_every_n_epoch: null

@@ -89,8 +89,10 @@ def build_trainer(model: Task, settings: Settings, root: Path, label: str = "Tra
         "precision": options.get("precision") or _default_precision(options.get("accelerator")),
         "default_root_dir": root,
     }
-    if options.get("val_check_interval") == 0:
+    if (interval := options.get("val_check_interval")) == 0:
         raise BioError("--trainer.val_check_interval must be positive.")
+    if isinstance(interval, int):  # steps, counted across epochs, as few plots make those short
+        options["check_val_every_n_epoch"] = None
     try:
         trainer = Trainer(**options)
     except ValueError as error:
