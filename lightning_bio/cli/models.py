@@ -12,7 +12,7 @@ from lightning_bio.cli.configs import resolve_config
 from lightning_bio.data import SceneDataModule
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
-from lightning_bio.inventory.plots import short_hash
+from lightning_bio.io.files import short_hash
 from lightning_bio.io.pages import figure
 from lightning_bio.tasks import Checkpoint, NeFFTask
 from lightning_bio.tasks.base import Task

@@ -18,7 +18,8 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.inventory.columns import Columns, Note
-from lightning_bio.inventory.plots import Plots, short_hash
+from lightning_bio.inventory.plots import Plots
+from lightning_bio.io.files import short_hash
 from lightning_bio.io.table import Table
 from lightning_bio.stats.linear import Linear
 from lightning_bio.stats.metric_names import AREA
@@ -26,7 +27,7 @@ from lightning_bio.stats.splits import Indices, Split, assign_folds, hold_out
 
 log = logging.getLogger(__name__)
 
-_ENOUGH_TO_VALIDATE = 400  # plots
+_FEWEST_TO_VALIDATE, _ENOUGH_TO_VALIDATE = 5, 400  # plots
 
 
 @dataclass(kw_only=True, eq=False)
@@ -75,6 +76,7 @@ class PlotDataModule(SourceDataModule):
         self.notes: list[str] = []  # all that was left out or assumed, for the report
         self.fingerprints: list[str] = []  # of each plot's input, whatever the plot is called
         self.descriptors: Floats  # (plots, D) numbers that sum up each plot
+        self.learnt_before: Indices = np.arange(0)  # by the run that is being fine-tuned
         self._loaded: tuple[str, bool, object] | None = None
         self._split: Split | None = None
 
@@ -217,12 +219,16 @@ class PlotDataModule(SourceDataModule):
 
     def val_dataloader(self) -> DataLoader[int]:
         plots, trainer = self.split.val, self.trainer
-        if not len(plots) and trainer and trainer.state.fn == "fit":
+        if not (trainer and trainer.state.fn == "fit"):
+            return self.loader(plots)
+        if not len(plots):
             # An ensemble validates on its training plots, each by the member that leaves it out.
             folds = self.member_folds(getattr(trainer.lightning_module, "members", 1))
             plots = np.argsort(folds, kind="stable")[np.sum(folds < 0) :]
             plots = plots[:: len(plots) // _ENOUGH_TO_VALIDATE + 1]
-        return self.loader(plots)
+        # Plots that an earlier run has seen would make the intervals too narrow.
+        new = plots[~np.isin(plots, self.learnt_before)]
+        return self.loader(new if len(new) >= _FEWEST_TO_VALIDATE else plots)
 
     def test_dataloader(self) -> DataLoader[int]:
         return self.loader(self.split.test)

@@ -29,7 +29,7 @@ class Batch(Generic[Inputs]):
     descriptors: Tensor  # (B, D) numbers that sum up each plot
     target: Tensor  # (B,) NaN where unknown
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+    def to(self, device: torch.device) -> Self:
         return replace(self, inputs=self.inputs.to(device))
 
 

@@ -1,6 +1,5 @@
 """Clouds decoded once, placed on a model's grid, and kept on disk as plain arrays."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -14,7 +13,7 @@ from lightning_bio.data.placing import CloudNeeds, PlacedPlot, place_plot
 from lightning_bio.geometry.canopy import Canopy
 from lightning_bio.geometry.ground import normalise
 from lightning_bio.io.clouds import Units, read_cloud
-from lightning_bio.io.files import cache_dir, made_once, reading, replacing
+from lightning_bio.io.files import cache_dir, digest, made_once, reading, replacing
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
     # The change time catches a file that was replaced by one of the same size and age.
     identity = (path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     layout = (__version__, Canopy._fields, [field.name for field in fields(CachedPlot)])
-    key = _digest(repr((layout, identity, needs, units, level)).encode())
+    key = digest(repr((layout, identity, needs, units, level)).encode())
 
     def decode(record: Path) -> None:
         raw = read_cloud(path, units)
@@ -44,7 +43,7 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
         with replacing(_entry(key, ".npy")) as temporary:
             np.save(temporary, values)
         own = {
-            "fingerprint": _digest(np.ascontiguousarray(raw.xyz).data),
+            "fingerprint": digest(np.ascontiguousarray(raw.xyz).data),
             "noise": len(raw) - len(cloud),
         }
         record.write_text(json.dumps(asdict(plot) | own))
@@ -56,7 +55,3 @@ def cached_plot(path: Path, needs: CloudNeeds, units: Units, level: bool) -> Cac
 
 def _entry(key: str, suffix: str) -> Path:
     return cache_dir() / "clouds" / f"{key}{suffix}"
-
-
-def _digest(content: bytes | memoryview) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]

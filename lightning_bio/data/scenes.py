@@ -1,6 +1,5 @@
 """One scene of posed photographs, served as random rays."""
 
-import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Site
-from lightning_bio.io.files import cache_dir, made_once
+from lightning_bio.io.files import cache_dir, digest, made_once, short_hash
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.nn.neff.field import Rays
@@ -36,7 +35,7 @@ class RayBatch:
     features: Tensor  # (R, F)
     surface: Tensor  # (P, 3) sparse points
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+    def to(self, device: torch.device) -> Self:
         return type(self)(*(value.to(device) for value in vars(self).values()))
 
 
@@ -85,9 +84,8 @@ class SceneDataModule(SourceDataModule):
         self.load(self.trainer.lightning_module.needs if self.trainer else None)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self.photos.numpy().data)
-        digest.update(repr((self.feature_space, self.cameras.centres.round(6).tolist())).encode())
-        return digest.hexdigest()[:16]
+        centres = self.cameras.centres.round(6).tolist()
+        return short_hash((digest(self.photos.numpy().data), self.feature_space, centres))
 
     def train_dataloader(self) -> DataLoader[int]:
         seed = torch.initial_seed()
@@ -172,7 +170,7 @@ class SceneDataModule(SourceDataModule):
 
 
 def _cached(teacher: Teacher, photo: Tensor) -> Tensor:
-    key = hashlib.sha256(photo.numpy().data).hexdigest()[:24]
+    key = digest(photo.numpy().data)
     path = cache_dir() / teacher.identity / f"{key}-{photo.shape[1]}.npy"
     return torch.from_numpy(
         np.load(made_once(path, lambda to: np.save(to, teacher(photo).numpy())))

@@ -1,6 +1,5 @@
 """One row of LiDAR metrics per plot."""
 
-import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,10 +17,12 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.inventory.features import (
     check_matched,
     choose_features,
+    lists_clouds,
     read_features,
     settle_gaps,
 )
 from lightning_bio.io.clouds import Units, is_cloud
+from lightning_bio.io.files import digest
 from lightning_bio.io.manifest import read_manifest
 from lightning_bio.io.table import Table, read_table, spelling
 from lightning_bio.stats.linear import Linear
@@ -85,7 +86,7 @@ class TableDataModule(PlotDataModule):
         if not isinstance(needs, TableNeeds | None):
             raise BioError(f"{type(self).__name__} serves metrics, but this model needs clouds.")
         known = needs and needs.features
-        if self._lists_clouds(known or self.features):
+        if lists_clouds(self.plots.table, known or self.features):
             self._add_cloud_metrics()
         else:
             self._adopt_settings(trained=bool(known))
@@ -113,7 +114,7 @@ class TableDataModule(PlotDataModule):
             log.info("%d predictors: %s", len(names), listing(names, most=60))
         self._note_gaps(x, names)
         self.feature_names, self.descriptors = tuple(names), x
-        self.fingerprints = [hashlib.sha256(row.astype(np.float32)).hexdigest()[:24] for row in x]
+        self.fingerprints = [digest(row.astype(np.float32).data) for row in x]
         return []
 
     def default_features(self) -> list[str]:
@@ -149,11 +150,6 @@ class TableDataModule(PlotDataModule):
         return next(
             ([position[n] for n in names] for names in spelt if set(names) <= set(position)), []
         )
-
-    def _lists_clouds(self, wanted: Sequence[str] | None) -> bool:
-        table = self.plots.table
-        listed = wanted and all("*" not in name and table.find(name) for name in wanted)
-        return bool(table.find("path")) and not (listed or any(map(is_metric, table.cells.columns)))
 
     def _add_cloud_metrics(self) -> None:
         table = self.plots.table

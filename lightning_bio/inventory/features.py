@@ -21,6 +21,12 @@ _NEVER_PREDICTORS = {
 _ENOUGH_RECOGNISED = 5
 
 
+def lists_clouds(table: Table, wanted: Sequence[str] | None = None) -> bool:
+    """Whether the predictors have to come from clouds, and are not columns of the table."""
+    listed = wanted and all("*" not in name and table.find(name) for name in wanted)
+    return bool(table.find("path")) and not (listed or any(map(is_metric, table.cells.columns)))
+
+
 def choose_features(plots: Plots, patterns: Sequence[str] | None, note: Note) -> list[str]:
     """The columns that match, or by default the recognised LiDAR metrics."""
     table = plots.table

@@ -1,6 +1,5 @@
 """The plots of a dataset: ids, labels and groups, whatever the model's input is."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.files import short_hash
 from lightning_bio.io.table import Table, spelling
 from lightning_bio.stats.splits import straddling
 
@@ -112,10 +112,6 @@ class Plots:
 
     def _column(self, name: str) -> NDArray[Any]:
         return np.array(self.table.text(name))
-
-
-def short_hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def id_problems(table: Table, column: str) -> list[str]:

@@ -12,7 +12,8 @@ from lightning_bio.io.xyz import looks_like_points, read_xyz
 Units = Literal["m", "cm", "mm", "ft"]
 
 METRES: dict[Units, float] = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
-CLOUDS = (".las", ".laz", ".ply", ".pcd", ".xyz", ".pts")
+LAS = (".las", ".laz")
+CLOUDS = (*LAS, ".ply", ".pcd", ".xyz", ".pts")
 TEXT = (".xyz", ".pts", ".txt", ".csv", ".asc")  # the last three may also be tables or notes
 
 
@@ -21,7 +22,7 @@ def read_cloud(path: Path, units: Units = "m") -> Cloud:
     suffix = path.suffix.lower()
     # These readers are imported on demand, as their libraries are slow to load.
     with reading(path):
-        if suffix in (".las", ".laz"):
+        if suffix in LAS:
             from lightning_bio.io.las import read_las
 
             return read_las(path, METRES[units])

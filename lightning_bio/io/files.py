@@ -15,9 +15,11 @@ from filelock import FileLock
 from lightning_bio.errors import BioError
 
 
-def read_text(path: Path) -> str:
-    """Text saved as UTF-8, UTF-16 or Windows-1252."""
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+def read_text(path: Path, size: int = -1) -> str:
+    """Text saved as UTF-8, UTF-16 or Windows-1252: all of it, or the first `size` bytes."""
+    with path.open("rb") as file:
+        content = file.read(size)
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 @contextmanager
@@ -102,10 +104,18 @@ def visible_files(folder: Path) -> list[Path]:
     ]
 
 
+def digest(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def short_hash(value: object) -> str:
+    return digest(repr(value).encode())[:16]
+
+
 def safe_name(text: str) -> str:
     """A file name that no other text gets, even where file names ignore case."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:80]
-    return f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+    return f"{plain}-{digest(text.encode())[:6]}"
 
 
 def cache_dir() -> Path:

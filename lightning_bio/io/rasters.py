@@ -20,12 +20,15 @@ with needs_extra("geo"):
     import rasterio.shutil
     from rasterio.windows import Window
 
+# The commands say what a missing CRS means. `catch_warnings` is not safe in their threads.
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
 _CACHE_MB = 128  # GDAL would take a twentieth of the machine's memory
 
 
 @contextmanager
 def open_raster(path: Path) -> Iterator[Any]:
-    with reading(path), warnings.catch_warnings(action="ignore"):  # those of a missing CRS
+    with reading(path):
         raster = rasterio.open(path)
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_MB), raster:
         yield raster
@@ -74,24 +77,23 @@ def write_cog(
     """Each part has (bands, cells) values. `unit` is the metres in a unit of the CRS."""
     (west, _), (_, north) = whole.box / unit
     columns, rows = whole.shape.tolist()
+    across, up = whole.size / unit
     profile = {
-        **{
-            "driver": "GTiff",
-            "dtype": "float32",
-            "nodata": np.nan,
-            "tiled": True,
-            "interleave": "band",
-            "sparse_ok": True,
-        },
-        **{"width": columns, "height": rows, "count": len(bands), "crs": crs and crs.to_wkt()},
-        "transform": rasterio.Affine(
-            whole.size[0] / unit, 0, west, 0, -whole.size[1] / unit, north
-        ),
+        "width": columns,
+        "height": rows,
+        "count": len(bands),
+        "crs": crs and crs.to_wkt(),
+        "transform": rasterio.Affine(across, 0, west, 0, -up, north),
+        "dtype": "float32",
+        "nodata": np.nan,
+        "tiled": True,
+        "interleave": "band",
+        "sparse_ok": True,
     }
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_MB), replacing(path) as cog:
         draft = cog.with_suffix(".draft.tif")  # a COG can only be copied from a finished raster
         try:
-            with rasterio.open(draft, "w", **profile) as raster:
+            with rasterio.open(draft, "w", driver="GTiff", **profile) as raster:
                 raster.descriptions = bands
                 raster.update_tags(**tags)
                 for part, values in parts:

@@ -36,7 +36,7 @@ class Damage:
 class Region:
     number: int
     cloud: Cloud  # without noise
-    noise: int
+    noisy: bool
     damage: list[Damage]
 
 
@@ -53,7 +53,7 @@ def read_regions(
     reaches = tile_boxes(survey)
     touched = [overlapping(boxes, reach) for reach in reaches]
     waiting = Counter(number for numbers in touched for number in numbers.tolist())
-    yield from (Region(n, Cloud.join([]), 0, []) for n in range(len(boxes)) if n not in waiting)
+    yield from (Region(n, Cloud.join([]), False, []) for n in range(len(boxes)) if n not in waiting)
     with tempfile.TemporaryDirectory(prefix="lightning_bio-") as folder:
         spill, damage = _Spill(Path(folder)), {}
         for position, (tile, numbers) in enumerate(zip(survey.tiles, touched, strict=True)):
@@ -71,7 +71,7 @@ def read_regions(
                     raw = _without_copies(list(parts.values()), survey.boxes[list(parts)])
                     cloud = raw.without_noise()
                     near = [damage[t] for t in damage if number in touched[t]]
-                    yield Region(number, cloud, len(raw) - len(cloud), near)
+                    yield Region(number, cloud, len(cloud) < len(raw), near)
 
 
 def _chunks(tile: LasFile, reach: Floats, wanted: set[str] | None) -> Iterator[Cloud | BioError]:

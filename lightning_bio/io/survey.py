@@ -14,15 +14,13 @@ from pyproj.exceptions import CRSError
 from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.ground import REACH
-from lightning_bio.io.clouds import METRES, Units
+from lightning_bio.io.clouds import LAS, METRES, Units
 from lightning_bio.io.files import reading, visible_files
 from lightning_bio.io.las import LasFile
 
 log = logging.getLogger(__name__)
 
 MAX_TILE_METRES = 100_000
-
-_SUFFIXES = (".las", ".laz")
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def _find(paths: Sequence[str | Path], ignored: Path | None) -> list[Path]:
         if not path.exists():
             raise BioError(f"{path}: no such file or folder.")
         files = visible_files(path) if path.is_dir() else [path]
-        tiles = {file.resolve(): file for file in files if file.suffix.lower() in _SUFFIXES}
+        tiles = {file.resolve(): file for file in files if file.suffix.lower() in LAS}
         if not tiles:
             raise BioError(f"{path}: a survey is LAS or LAZ tiles, and here are none.")
         found |= tiles

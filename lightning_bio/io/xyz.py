@@ -55,8 +55,7 @@ def read_xyz(path: Path) -> Cloud:
 
 def looks_like_points(path: Path) -> bool:
     """Whether the file starts with x, y and z in a header, or with rows of numbers alone."""
-    with path.open(encoding="utf-8-sig", errors="ignore") as file:
-        lines = [line.replace("\0", "").strip() for line in islice(file, 10)]
+    lines = [line.strip() for line in read_text(path, 2**16).splitlines()[:10]]
     rows = [[*filter(None, _cells(line, r"[\s,;]+"))] for line in lines if line and line[0] != "#"]
     for row in rows:
         if {"x", "y", "z"} <= (names := set(map(field_name, row))):

@@ -18,3 +18,8 @@ def prefers_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def in_full_precision(device: torch.device) -> torch.autocast:
+    """For geometry and predictions, which need more digits than half precision has."""
+    return torch.autocast(device.type, enabled=False)

@@ -10,10 +10,10 @@ import numpy as np
 
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import GROUND, Cloud, Floats
-from lightning_bio.io.clouds import METRES, Units, read_cloud
+from lightning_bio.io.clouds import LAS, METRES, Units, read_cloud
 from lightning_bio.io.files import reading
 from lightning_bio.io.las import LasFile
-from lightning_bio.stats.plot_metrics import check_plausible
+from lightning_bio.stats.plot_metrics import as_heights
 
 _SAMPLE = 10_000
 _UNITS = {1: "metres", 0.3048: "feet", 0.01: "centimetres", 0.001: "millimetres"}
@@ -32,9 +32,10 @@ class CloudFacts:
     unfit: str | None  # why its z cannot be heights of vegetation
 
     @classmethod
-    def read(cls, path: Path, units: Units) -> Self:
+    def read(cls, path: Path, units: Units, level: bool) -> Self:
+        """With `level`, z is judged once the ground has been subtracted."""
         chunks: Iterable[Cloud]
-        if path.suffix.lower() in (".las", ".laz"):
+        if path.suffix.lower() in LAS:
             with reading(path):
                 file = LasFile.open(path, METRES[units])
             chunks, count, crs, scale = file.chunks(), file.count, file.crs, file.scale
@@ -51,16 +52,18 @@ class CloudFacts:
         unit = across if across == upward else f"{across} across and {upward} up"
         sample, bounds = Cloud.join(samples), np.sort(ends or [[0.0] * 3], axis=0)[[0, -1]]
         name = crs.name if crs else "none"
-        return cls(path, name, unit, points, count - points, ground, bounds, sample, _unfit(sample))
+        unfit = _unfit(sample, level)
+        return cls(path, name, unit, points, count - points, ground, bounds, sample, unfit)
 
 
-def _unfit(sample: Cloud) -> str | None:
+def _unfit(sample: Cloud, level: bool) -> str | None:
+    if not len(sample):
+        return "it has no points."
     try:
-        if len(sample):
-            check_plausible(sample)
+        as_heights(sample, level)
     except BioError as error:
         return str(error)
-    return None if len(sample) else "it has no points."
+    return None
 
 
 def summarise_clouds(clouds: Sequence[CloudFacts]) -> dict[str, str]:

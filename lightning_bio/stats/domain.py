@@ -20,6 +20,7 @@ class Domain:
     scaler: Scaler
     precision: Floats
     limit: float
+    always_known: NDArray[np.bool_]  # the columns that no training plot lacked
 
     @classmethod
     def of(cls, x: Floats) -> Self:
@@ -28,10 +29,12 @@ class Domain:
         precision = np.linalg.inv(z.T @ z + _SHRINKAGE * len(z) * np.eye(z.shape[1]))
         leverage = _leverage(z, precision)
         # What each plot's leverage would be had it been left out, as a new plot is.
-        return cls(scaler, precision, _MARGIN * float(np.quantile(leverage / (1 - leverage), 0.99)))
+        limit = _MARGIN * float(np.quantile(leverage / (1 - leverage), 0.99))
+        return cls(scaler, precision, limit, np.isnan(x).sum(axis=0) == 0)
 
     def excludes(self, x: Floats) -> NDArray[np.bool_]:
-        return _leverage(self.scaler(x), self.precision) > self.limit
+        lacking = np.isnan(x[:, self.always_known]).any(axis=1)
+        return (_leverage(self.scaler(x), self.precision) > self.limit) | lacking
 
 
 def _leverage(z: Floats, precision: Floats) -> Floats:

@@ -68,9 +68,18 @@ def plot_metrics(
     return frame if manifest.find(AREA) else frame.assign(**{AREA: np.round(areas, 2)}), notes
 
 
-def check_plausible(cloud: Cloud, remedy: str = NORMALISE) -> None:
+def as_heights(cloud: Cloud, level: bool) -> Cloud:
+    """The cloud, less its ground if `level`, unless it is implausible."""
+    if level:
+        check_stature(cloud := normalise(cloud))
+    else:
+        check_plausible(cloud)
+    return cloud
+
+
+def check_plausible(cloud: Cloud, remedy: str = NORMALISE, lowest: float = _LOWEST_POINT) -> None:
     """Refuse what cannot be heights of vegetation, in metres."""
-    check_heights(cloud, _GROUND_TOLERANCE, _LOWEST_POINT, remedy)
+    check_heights(cloud, _GROUND_TOLERANCE, lowest, remedy)
     check_stature(cloud)
 
 
@@ -84,8 +93,6 @@ def _measure(path: Path, settings: MetricSettings) -> tuple[Floats, int, float]:
     raw = read_cloud(path, settings.units)
     cloud = raw.without_noise()
     with reading(path):
-        if len(cloud):
-            cloud = normalise(cloud) if settings.normalise else cloud
-            check_plausible(cloud)
+        cloud = as_heights(cloud, settings.normalise) if len(cloud) else cloud
         values = settings.measure(cloud, np.zeros(len(cloud), np.intp), 1)[0]
     return values, len(raw) - len(cloud), cloud.area()

@@ -62,6 +62,11 @@ class Task(LightningModule, ABC):
         if stage == "fit" and not self.is_trained:
             self.prepare(self.data)
 
+    @property
+    def may_fuse_optimizer(self) -> bool:
+        """Under mixed precision, Lightning cannot clip the gradients of a fused optimiser."""
+        return not self.trainer.gradient_clip_val
+
     def scheduled(
         self, optimizer: torch.optim.Optimizer, warm_up: float
     ) -> OptimizerLRSchedulerConfig:

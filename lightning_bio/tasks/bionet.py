@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.grid import Grid, Triple
 from lightning_bio.io.fields import field_name
 from lightning_bio.nn.bionet import BioNet
+from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.nn.points import GEOMETRY_CHANNELS, Points, fixed_views, random_view, voxelise
 from lightning_bio.nn.sparse import Backend, choose_backend, sparse_tensor
 from lightning_bio.stats.linear import blend_share
@@ -58,7 +59,7 @@ class BioNetTask(RegressionTask):
         backend: Sparse convolution back end. `auto` is `compiled` on a CPU, else `gather`.
     """
 
-    adjustable = ("backend", "average_views")
+    adjustable = ("average_views",)
     fine_tunable = ("learning_rate", "weight_decay", "dropout", "augment", "linear_share")
     fitted_type = Preparation
     fitted: Preparation
@@ -88,11 +89,8 @@ class BioNetTask(RegressionTask):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
-        if (
-            not widths
-            or min(*widths, *hidden, token_width, heads, members) < 1
-            or token_width % heads
-        ):
+        sizes = (*widths, *hidden, blocks, token_width, heads, layers, feedforward, members)
+        if not widths or min(sizes) < 1 or token_width % heads:
             raise BioError(
                 "sizes and members must be positive, and token_width a multiple of heads."
             )
@@ -180,7 +178,7 @@ class BioNetTask(RegressionTask):
             return super().validation_step(batch)
         voices = self._voices(batch.index)
         members = voices.any(1).nonzero()[:, 0]
-        with torch.autocast(self.device.type, enabled=False):
+        with in_full_precision(self.device):
             predicted = self._over_views(batch.inputs, members.tolist())
         return self._collected.update(batch.index, (voices[members] * predicted).sum(0))
 
@@ -206,9 +204,18 @@ class BioNetTask(RegressionTask):
         views = fixed_views(points, self.grid) if self.average_views else [points]
         return self.fitted.decode(torch.stack([self(view, members) for view in views]).mean(0))
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """The back end belongs to the machine, so a cluster's checkpoint predicts on a laptop."""
+        super().on_save_checkpoint(checkpoint)
+        del checkpoint["hyper_parameters"]["backend"]
+        del checkpoint["lightning_bio"]["model"]["init_args"]["backend"]
+
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         optimizer = torch.optim.AdamW(
-            self.parameters(), lr=self.learning_rate, weight_decay=self.weight_decay, fused=True
+            self.parameters(),
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+            fused=self.may_fuse_optimizer,
         )
         return self.scheduled(optimizer, warm_up=0.1)
 

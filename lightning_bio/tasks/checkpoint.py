@@ -52,8 +52,8 @@ class Checkpoint:
             if _own_class(section["class_path"], base)
         }
 
-    def model(self, **adjusted: Any) -> Any:
-        model = self._build("model", Task, adjusted)  # type: ignore[type-abstract]
+    def model(self) -> Any:
+        model = self._build("model", Task, {})  # type: ignore[type-abstract]
         self.restore(model)
         return model
 

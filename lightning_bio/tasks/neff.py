@@ -14,7 +14,7 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.scene import Frame
-from lightning_bio.nn.devices import best_device
+from lightning_bio.nn.devices import best_device, in_full_precision
 from lightning_bio.nn.neff.fast import FastField
 from lightning_bio.nn.neff.field import Field
 from lightning_bio.nn.neff.published import PublishedField
@@ -128,7 +128,7 @@ class NeFFTask(Task):
         return loss
 
     def validation_step(self, batch: RayBatch) -> None:
-        with torch.autocast(self.device.type, enabled=False):
+        with in_full_precision(self.device):
             self.validation_error.update(self.field.render(batch.rays).colour, batch.colour)
 
     def on_validation_epoch_end(self) -> None:
@@ -139,7 +139,7 @@ class NeFFTask(Task):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         rate = self.hparams["learning_rate"]
         adam = torch.optim.Adam(
-            self.parameters(), lr=rate, betas=(0.9, 0.99), eps=1e-12, fused=True
+            self.parameters(), lr=rate, betas=(0.9, 0.99), eps=1e-12, fused=self.may_fuse_optimizer
         )
         return self.scheduled(adam, warm_up=0.025)
 

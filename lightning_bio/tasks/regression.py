@@ -13,6 +13,7 @@ from lightning_bio.data.base import PlotDataModule
 from lightning_bio.data.batches import Batch
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.stats.domain import Domain
 from lightning_bio.stats.intervals import Interval
 from lightning_bio.stats.linear import Linear
@@ -141,9 +142,9 @@ class RegressionTask(Task):
 
     def predict_step(self, batch: Batch[Any]) -> tuple[Tensor, Tensor]:
         """The plots' positions and predictions. Full precision makes them the same everywhere."""
-        with torch.autocast(self.device.type, enabled=False):
+        with in_full_precision(self.device):
             predicted = self.estimate(batch)
-        return batch.index, predicted.clamp(min=0) if self.trained_on.non_negative else predicted
+        return batch.index, torch.from_numpy(self.trained_on.bounded(predicted.numpy()))
 
     def validation_step(self, batch: Batch[Any]) -> None:
         self._collected.update(*self.predict_step(batch))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lightning_bio.data.base import PlotDataModule
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.inventory.plots import short_hash
+from lightning_bio.io.files import short_hash
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.tasks.scores import score

@@ -15,13 +15,15 @@ def start(model: RegressionTask, data: PlotDataModule, settings: Settings) -> No
     seed_everything(settings.seed, verbose=False)
     model.reset()
     model.prepare(data)
+    data.learnt_before = np.arange(0)
     if settings.init_from is None:
         return
     checkpoint = Checkpoint.read(settings.init_from)
     checkpoint.check_settings(model, model.fine_tunable)
     source = checkpoint.model()
+    data.learnt_before = np.flatnonzero(source.trained_on.has_seen(data))
     held_out = data.split.test
-    if len(seen := held_out[source.trained_on.has_seen(data)[held_out]]):
+    if len(seen := np.intersect1d(held_out, data.learnt_before)):
         raise BioError(
             f"{checkpoint.path} has learnt from plots that are held out here, which would flatter "
             f"the scores: {listing(data.plots.ids[seen], 5)}. Hold out the same plots as its run "

@@ -8,8 +8,7 @@ import pandas as pd
 
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.inventory.plots import short_hash
-from lightning_bio.io.files import check_output, write_text
+from lightning_bio.io.files import check_output, short_hash, write_text
 from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.plot_shapes import POLYGONS, Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame

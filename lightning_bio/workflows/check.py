@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Plane, Site
 from lightning_bio.inventory.columns import Columns
-from lightning_bio.inventory.features import choose_features, read_features
+from lightning_bio.inventory.features import choose_features, lists_clouds, read_features
 from lightning_bio.inventory.plots import Plots
-from lightning_bio.io.clouds import Units, is_cloud
-from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest
+from lightning_bio.io.clouds import LAS, Units, is_cloud
+from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest, with_cloud_ids
 from lightning_bio.io.pictures import check_picture, write_clouds
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.io.survey import Survey
@@ -99,16 +100,17 @@ def describe_plots(found: Findings, plots: Plots) -> None:
 
 
 def describe_clouds(
-    found: Findings, table: Table, ids: list[str], units: Units
+    found: Findings, table: Table, ids: list[str], how: Reading
 ) -> list[CloudFacts]:
-    """Gives the facts of each cloud, if all can be read."""
-    clouds, problems = map_clouds(lambda path: CloudFacts.read(path, units), table, ids)
+    """Gives the facts of each cloud that can be read."""
+    read = partial(CloudFacts.read, units=how.units, level=how.normalise)
+    clouds, problems = map_clouds(read, table, ids)
     found.problems += problems
     found.facts |= summarise_clouds(clouds) if clouds else {}
     filled = [cloud for cloud in clouds if cloud.points]
     for cloud in filled[:: max(1, len(filled) // _PICTURED)][:_PICTURED]:
         found.shown["/".join(cloud.path.parts[-2:])] = cloud.sample.xyz
-    return [] if problems else clouds
+    return clouds
 
 
 def describe_scene(found: Findings, scene: Path, how: Reading) -> None:
@@ -136,27 +138,27 @@ def _check_plots(found: Findings, path: Path, how: Reading) -> None:
     if listed:
         with found.collecting():
             table = _check_labels(found, table, how).table
-    if not table.find("path"):
+    if not lists_clouds(table):
         return
-    ids = table.text(table.find("id", "FileTitle") or table.require("path"))
-    clouds = describe_clouds(found, table, ids, how.units)
-    if unfit := [(name, c.unfit) for name, c in zip(ids, clouds, strict=False) if c.unfit]:
-        if listed and not how.normalise:
-            found.problems += [f"plot {name}: {cause}" for name, cause in unfit]
-        elif not how.normalise:
-            found.notes.append(
-                f"To serve as plots, {len(unfit)} need more, such as {unfit[0][0]}: {unfit[0][1]} "
-                "`bio plots` and `bio map` find the heights of a survey themselves."
-            )
-    tiles = cloud_paths(table)
-    if clouds and not listed and all(tile.suffix.lower() in (".las", ".laz") for tile in tiles):
+    table = with_cloud_ids(table, how.id)
+    ids, tiles = table.text(table.find(how.id, "id", "FileTitle") or "id"), cloud_paths(table)
+    clouds, names = describe_clouds(found, table, ids, how), dict(zip(tiles, ids, strict=True))
+    unfit = [f"{names[cloud.path]}: {cloud.unfit}" for cloud in clouds if cloud.unfit]
+    if listed:
+        found.problems += [f"plot {cause}" for cause in unfit]
+    elif unfit:
+        found.notes.append(
+            f"To serve as plots, {len(unfit)} need more, such as {unfit[0]} "
+            "`bio plots` and `bio map` find the heights of a survey themselves."
+        )
+    if not (listed or found.problems) and all(tile.suffix.lower() in LAS for tile in tiles):
         survey = Survey.open(tiles, how.units)
         found.problems += survey.problems
         found.facts["As a survey"] = "{:,.0f} x {:,.0f} m".format(*np.diff(survey.box, axis=0)[0])
 
 
 def _check_labels(found: Findings, table: Table, how: Reading) -> Plots:
-    is_table = not table.find("path")
+    is_table = not lists_clouds(table)
     columns = Columns(how.target or "biomass", how.id, how.group, None, how.labels, is_table)
     labelled = bool(how.target or columns.read(table, False, lambda _: None)[0].target_column)
     plots, problems = columns.read(table, labelled, found.notes.append)

@@ -35,7 +35,7 @@ def check_fit(model: Task, data: SourceDataModule, out: Path | None = None) -> F
             describe_plots(found, data.plots)
             if data.plots.table.find("path") and (isinstance(data, CloudDataModule) or loaded):
                 clouds = Findings()  # loading has named their problems
-                describe_clouds(clouds, data.plots.table, data.plots.ids.tolist(), how.units)
+                describe_clouds(clouds, data.plots.table, data.plots.ids.tolist(), how)
                 found.facts, found.shown = found.facts | clouds.facts, clouds.shown
             if loaded and isinstance(model, RegressionTask):
                 _describe_inputs(found, model, data)

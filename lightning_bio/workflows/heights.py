@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _POINTS_ACROSS = 640  # a block then holds from half a million to two million points
 _ENOUGH_TO_JUDGE = 500  # points; fewer may be a sliver of one crown
+_HIGHEST_CROWN_BASE = 50.0  # metres; where a cloud without its ground may begin
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -42,7 +43,7 @@ class Heights:
     ground: str | Path = "auto"
     methods: Counter[str] = field(default_factory=Counter)
     damaged: dict[str, None] = field(default_factory=dict)  # messages, in their order
-    noise: int = 0
+    noisy: bool = False
 
     def __post_init__(self) -> None:
         if self.ground not in ("auto", "none") and not Path(self.ground).is_file():
@@ -73,7 +74,7 @@ class Heights:
             with ThreadPoolExecutor(threads) as pool:
                 for region in read_regions(self.survey, self.buffered(boxes), attributes):
                     self.damaged |= dict.fromkeys(damage.message for damage in region.damage)
-                    self.noise += region.noise
+                    self.noisy |= region.noisy
                     running.append(pool.submit(job, region))
                     while running and (running[0].done() or len(running) > threads):
                         yield running.popleft().result()
@@ -84,8 +85,8 @@ class Heights:
             yield number, result
         if methods := [f"{method} ({count})" for method, count in self.methods.items() if method]:
             log.info("Heights, by number of plots or blocks: %s.", "; ".join(methods))
-        if self.noise:
-            log.info("Points that are withheld or classed as noise were left out.")
+        if self.noisy:
+            log.info("Withheld and noise points were left out; `bio check` counts them.")
 
     def raise_for_damage(self) -> None:
         if problems := [*self.survey.problems, *self.damaged]:
@@ -108,7 +109,7 @@ class Heights:
     def _subtract_ground(self, around: Cloud, within: NDArray[np.bool_]) -> tuple[str, Cloud]:
         survey, method = self.survey, "above a TIN of the ground points"
         if self.ground == "none" or is_normalised(around):
-            check_plausible(around, "leave --ground at auto")
+            check_plausible(around, "leave --ground at auto", _HIGHEST_CROWN_BASE)
             return "already normalised", around.select(within)
         if self.ground != "auto":
             return f"above {self.ground}", self._above_raster(around.select(within))

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from lightning_bio import __version__
 from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cells import Block
-from lightning_bio.inventory.plots import short_hash
-from lightning_bio.io.files import replacing
+from lightning_bio.io.files import replacing, short_hash
 from lightning_bio.io.regions import tile_boxes
 from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.workflows.heights import Heights
@@ -28,16 +27,23 @@ class Parts:
         with checkpoint.path.open("rb") as file:
             model = hashlib.file_digest(file, "sha256").hexdigest()
         shared = (__version__, model, _stamp(terrain) if terrain.is_file() else heights.ground)
-        stamps, reaches = (
-            [(_stamp(t.path), t.scale.tolist()) for t in survey.tiles],
-            tile_boxes(survey),
-        )
+        stamps = [(_stamp(tile.path), tile.scale.tolist()) for tile in survey.tiles]
+        reaches = tile_boxes(survey)
+
+        def tiles_near(block: Block) -> list[object]:
+            return [stamps[tile] for tile in overlapping(reaches, heights.buffered(block.box))]
+
         self.names = [
             short_hash(
-                (shared, survey.spacing, block.box.tolist(), block.count, [stamps[t] for t in near])
+                (
+                    shared,
+                    survey.spacing,
+                    block.box.tolist(),
+                    block.shape.tolist(),
+                    tiles_near(block),
+                )
             )
             for block in blocks
-            for near in [overlapping(reaches, heights.buffered(block.box))]
         ]
         self.recipe = short_hash((self.names, survey.crs and survey.crs.to_wkt()))
 

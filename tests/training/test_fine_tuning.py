@@ -33,3 +33,18 @@ def test_plots_that_an_earlier_run_learnt_from_are_never_scored(bio, tiny, train
 @pytest.mark.parametrize("option", [("--model.widths", "[16, 32]"), ("--model.channels", "[]")])
 def test_another_architecture_is_refused(option, tiny, trained, refused):
     assert option[0] in refused("fit", *tiny, *option, "--init_from", trained)
+
+
+def test_validation_leaves_out_what_the_earlier_run_has_seen(bio, tiny, trained, trial):
+    site = simulate("demo", Path("site").resolve(), plots=10, dates=3, seed=5)
+    old, new = (pd.read_csv(folder / "plots.csv") for folder in (trial, site))
+    old = old[~old["id"].isin(pd.read_csv(trained / "predictions.csv")["id"])]
+    old = old.assign(path=f"{trial}/" + old["path"], split="val")
+    parts = new["plot"].map({"P001": "val", "P002": "val", "P003": "test"}).fillna("train")
+    new = new.assign(path=f"{site}/" + new["path"], split=parts)
+    new[["id", "plot"]] += "_new"
+    for name, table in {"new": new, "both": pd.concat([new, old])}.items():
+        table.to_csv(f"{name}.csv", index=False)
+        bio("fit", *tiny, "--data.path", f"{name}.csv", "--init_from", trained, "--run_dir", name)
+    new, both = (pd.read_csv(f"{name}/predictions.csv") for name in ("new", "both"))
+    pd.testing.assert_series_equal(new["upper"], both["upper"])

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -82,3 +83,20 @@ def test_every_public_sample_is_read_but_the_one_in_degrees(reference):
     assert len(problems) == 33
     assert [name for name in problems if problems[name]] == ["epsg_4326.las"]
     assert "degrees" in problems["epsg_4326.las"][0]
+
+
+def test_the_output_of_bio_metrics_is_checked_as_a_table(inventory):
+    inventory.assign(path="gone.laz").to_csv("metrics.csv", index=False)
+    found = check("metrics.csv", Reading(target="Wabg"))
+    assert (found.problems, found.facts["Metrics"]) == ([], "6 recognised, 0 values missing")
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_a_missing_cloud_hides_no_other_problem(normalise):
+    millimetres = np.random.default_rng(0).uniform(0, 1000, (500, 3))
+    np.savetxt("tall.xyz", millimetres)
+    Path("plots.csv").write_text("path,biomass\ngone.laz,1\ntall.xyz,2\n")
+    gone, tall = check("plots.csv", Reading(normalise=normalise)).problems
+    assert "gone.laz: no such file" in gone
+    assert "plot tall" in tall
+    assert "units" in tall

@@ -78,7 +78,8 @@ def test_no_run_is_overwritten_or_shared(bio, tiny, refused):
 
 def test_training_in_bf16_learns_and_predicts_in_full_precision(bio, tiny):
     options = ["--trainer.max_steps", 150, "--trainer.val_check_interval", 40]
-    bio("fit", *tiny, *options, "--trainer.precision", "bf16-mixed", "--run_dir", "run")
+    options += ["--trainer.precision", "bf16-mixed", "--trainer.gradient_clip_val", 1]
+    bio("fit", *tiny, *options, "--run_dir", "run")
     bio("test", "--ckpt_path", "run", "--trainer.precision", 32, "--run_dir", "test")
     assert Run(Path("run")).scores["r2"] > 0.6
     pd.testing.assert_frame_equal(predictions("run"), predictions("test"))

@@ -211,3 +211,17 @@ def test_cell_metrics_are_those_of_each_cells_points(bio, forest, survey_points)
     assert len(table) == 144
     np.testing.assert_allclose(table["Elev mean"], truth["mean"], atol=0.05)
     np.testing.assert_allclose(table["Total return count above 2.00"], truth["count"], atol=1)
+
+
+def test_cells_with_their_sides_swapped_are_another_map(bio, model, forest, monkeypatch):
+    monkeypatch.setattr(heights, "_POINTS_ACROSS", 1000)
+    for cell, shape in (("[12, 24]", (10, 20)), ("[24, 12]", (20, 10))):
+        bio("map", forest / "tiles", *model(), "--cell", cell, "--out", "map.tif")
+        assert bands("map.tif").shape[1:] == shape
+
+
+def test_cells_without_a_predictor_are_flagged(bio, model, survey_points, write_tiles):
+    unnumbered = {n: a for n, a in survey_points.attributes.items() if "return" not in n}
+    tiles = write_tiles("tiles", replace(survey_points, attributes=unnumbered))
+    bio("map", tiles, *model(), "--out", "map.tif")
+    assert np.nanmin(bands("map.tif")[3]) == 1

@@ -83,6 +83,13 @@ def test_elevations_never_pass_for_heights(refused, forest):
     )
 
 
+def test_heights_without_their_ground_are_taken_as_they_are(bio, survey_points, write_tiles):
+    heights = survey_points.lowered(terrain(survey_points.xyz[:, :2] - ORIGIN))
+    crowns = write_tiles("crowns", heights.select(heights.xyz[:, 2] > 14))
+    bio("plots", crowns, *centres(("A", 120, 120, 100)), "--ground", "none")
+    assert clouds("out")["A"].xyz[:, 2].min() == pytest.approx(14, abs=0.1)
+
+
 def test_polygons_in_degrees_keep_their_holes_parts_and_attributes(bio, forest, survey_points):
     ring = shapely.box(10, 10, 40, 40) - shapely.box(20, 20, 30, 30)
     shape = shapely.transform(ring | shapely.box(50, 10, 60, 20), lambda xy: xy + ORIGIN)

@@ -80,3 +80,8 @@ def test_from_python(predicted, trained, one):
     checkpoint = Checkpoint.read(trained)
     table = predict(checkpoint.model(), checkpoint.data(path=one))
     np.testing.assert_allclose(table["prediction"], predicted(one)["prediction"])
+
+
+def test_a_checkpoint_does_not_remember_its_back_end(bio, tiny):
+    bio("fit", *tiny, "--model.backend", "gather", "--trainer.max_steps", 1, "--run_dir", "run")
+    assert Checkpoint.read("run").model().backend == "auto"

@@ -6,7 +6,8 @@ from torch.nn.functional import avg_pool2d, grid_sample
 
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
-from lightning_bio.nn.neff.field import Field, Rays, Samples, in_full_precision, mlp, spread
+from lightning_bio.nn.devices import in_full_precision
+from lightning_bio.nn.neff.field import Field, Rays, Samples, mlp, spread
 from lightning_bio.nn.neff.sweep import sweep
 
 _LEVELS, _CHANNELS, _WIDTH = 5, 4, 32
@@ -93,7 +94,7 @@ class FastField(Field):
 
     def _sdf(self, gap: Tensor, cosine: Tensor, encoded: Tensor) -> Tensor:
         # The surface moves vertically: moved along its normal, a steep side would rise without end.
-        with in_full_precision(gap):
+        with in_full_precision(gap.device):
             shift: Tensor = self.geometry(encoded)[..., 0].tanh()
         return (gap + _BAND * self.cell * shift) * cosine
 

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
+from lightning_bio.nn.devices import in_full_precision
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Field(nn.Module, ABC):
         """At (R, S, 3) points seen along (R, 3) directions."""
 
     def render(self, rays: Rays) -> Rendering:
-        with torch.no_grad(), in_full_precision(rays.origins):
+        with torch.no_grad(), in_full_precision(rays.origins.device):
             distances = self.sample(rays)
         samples: Samples = self(rays.at(distances), rays.directions)
         stretches = neus_weights(samples.sdf, self.sharpness)
@@ -97,11 +98,6 @@ def spread(near: Tensor, far: Tensor, count: int, jitter: bool) -> Tensor:
     steps = torch.arange(count, device=near.device) + 0.5
     steps = steps + (torch.rand_like(near)[:, None] - 0.5) * jitter
     return near[:, None] + (far - near)[:, None] * steps / count
-
-
-def in_full_precision(like: Tensor) -> torch.autocast:
-    """For geometry, which needs more digits than half precision has. Appearance does not."""
-    return torch.autocast(like.device.type, enabled=False)
 
 
 def mlp(*sizes: int) -> nn.Sequential:

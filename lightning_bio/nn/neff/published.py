@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 from torch.nn.utils.parametrizations import weight_norm
 
+from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.nn.neff.field import (
     Field,
     Rays,
     Samples,
-    in_full_precision,
     mlp,
     neus_weights,
     spread,
@@ -78,7 +78,7 @@ class PublishedField(Field):
 
     def _geometry(self, points: Tensor) -> tuple[Tensor, Tensor]:
         x = encoded = _encode(points / _RADIUS, _POSITION_BANDS)
-        with in_full_precision(points):
+        with in_full_precision(points.device):
             for index, layer in enumerate(self.geometry):
                 x = layer(torch.cat([x, encoded], -1) / sqrt(2) if index == _SKIP else x)
                 x = softplus(x, beta=100) if index < _LAYERS else x

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lightning_bio.errors import needs_extra
+from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.nn.sparse import gather
 from lightning_bio.nn.sparse.neighbours import Shape, Sites, pooled_shape
 
@@ -64,7 +65,7 @@ class SpconvTensor:
         layer.train(torch.is_grad_enabled())
         kernel = weight.permute(2, 0, 1).unflatten(1, (3, 3, 3)).contiguous()
         # spconv has no bf16 kernels.
-        with torch.autocast(self.features.device.type, enabled=False):
+        with in_full_precision(self.features.device):
             x = self.inner.replace_feature(self.features.float())
             return functional_call(layer, {"weight": kernel}, x)
 
