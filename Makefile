@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/bio fit --config demo.yaml
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

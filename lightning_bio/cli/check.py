@@ -33,7 +33,7 @@ def run(command: str, job: str, args: list[str]) -> None:
         ]
         with quiet_lightning():
             cli = ModelCLI(command, job, rest)
-        findings = check_fit(cli.model, cli.data, own.out)
+        findings = check_fit(cli.model, cli.data, cli.settings, own.out)
     else:
         parser.add_argument("path", type=Path, help="A file or a folder.")
         parser.add_argument("--data", type=Reading, default=Reading())

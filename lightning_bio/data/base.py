@@ -77,6 +77,7 @@ class PlotDataModule(SourceDataModule):
         self.fingerprints: list[str] = []  # of each plot's input, whatever the plot is called
         self.descriptors: Floats  # (plots, D) numbers that sum up each plot
         self.learnt_before: Indices = np.arange(0)  # by the run that is being fine-tuned
+        self._said: set[str] = set()
         self._loaded: tuple[str, bool, object] | None = None
         self._split: Split | None = None
 
@@ -120,10 +121,6 @@ class PlotDataModule(SourceDataModule):
         return self._read_plots(labelled=False, note=log.debug)[0].target_column is not None
 
     def load(self, needs: object, labelled: bool = True) -> None:
-        if self._loaded:
-            settings, with_labels, loaded = self._loaded
-            if settings == repr(self) and with_labels >= labelled and self.serves(loaded, needs):
-                return
         self.notes, self._loaded, self._split = [], None, None
         self.plots, problems = self._read_plots(labelled, self.note)
         raise_problems(problems + self.read_inputs(needs, labelled))
@@ -177,14 +174,17 @@ class PlotDataModule(SourceDataModule):
 
     @property
     def groups(self) -> np.typing.NDArray[Any]:
-        """The plots' groups, merged wherever a row copies another's input and measurement."""
+        """The plots' groups, merged wherever a row copies another's input."""
         groups = self.plots.groups.copy()
-        first: dict[tuple[str, float], int] = {}
-        for plot, content in enumerate(zip(self.fingerprints, self.plots.targets, strict=True)):
-            # Bare plots are alike without being copies.
-            if content[1] and (twin := first.setdefault(content, plot)) != plot:
+        first: dict[object, int] = {}
+        for plot, content in enumerate(self.copy_keys()):
+            if content and (twin := first.setdefault(content, plot)) != plot:
                 groups[groups == groups[plot]] = groups[twin]
         return groups
+
+    def copy_keys(self) -> Sequence[object]:
+        """For each plot, what only a copy of it shares; None if there is no such thing."""
+        return self.fingerprints
 
     @property
     def simulated(self) -> bool:
@@ -207,12 +207,21 @@ class PlotDataModule(SourceDataModule):
         )
 
     def note(self, message: str) -> None:
-        self.notes.append(message)
-        log.warning(message)
+        if message not in self.notes:
+            self.notes.append(message)
+        if message not in self._said:
+            self._said.add(message)
+            log.warning(message)
 
     def setup(self, stage: str) -> None:
+        """Loads for a plain Trainer. What a command has loaded is kept, with its split."""
         model = self.trainer.lightning_module if self.trainer else None
-        self.load(getattr(model, "needs", None), labelled=stage != "predict")
+        needs, labelled = getattr(model, "needs", None), stage != "predict"
+        if self._loaded:
+            settings, with_labels, loaded = self._loaded
+            if settings == repr(self) and with_labels >= labelled and self.serves(loaded, needs):
+                return
+        self.load(needs, labelled)
 
     def train_dataloader(self) -> DataLoader[int]:
         return self.loader(self.split.train, shuffle=True)

@@ -63,6 +63,7 @@ class PlacedPlot:
 
 def place_plot(cloud: Cloud, needs: CloudNeeds) -> tuple[PlacedPlot, NDArray[np.float32]]:
     """From a cloud of heights without noise. The array is (3 + C, points): x, y, z, channels."""
+    _check_digits(cloud, needs.grid)
     placed, outside = needs.grid.place(cloud)
     values = np.empty((3 + len(needs.channels), len(placed)), np.float32)
     values[:] = [*placed.xyz.T, *(_channel(placed, name) for name in needs.channels)]
@@ -79,6 +80,18 @@ def place_plot(cloud: Cloud, needs: CloudNeeds) -> tuple[PlacedPlot, NDArray[np.
         feature_space=cloud.feature_space if needs.reads_features else None,
     )
     return plot, values
+
+
+def _check_digits(cloud: Cloud, grid: Grid) -> None:
+    """Single precision rounds map coordinates to as much as half a metre."""
+    for name, values, voxel in zip("xy", cloud.xyz[:1000].T, grid.voxel, strict=False):
+        single = values.astype(np.float32)
+        step = np.spacing(np.abs(single).max(initial=0))
+        if step > voxel / 2 and (single == values).all():
+            raise BioError(
+                f"its {name} is rounded to {step:g} m, as map coordinates are in single precision. "
+                "Save it again from the original, as LAS, in double precision or with an offset."
+            )
 
 
 def _channel(cloud: Cloud, name: str) -> NDArray[np.float32]:

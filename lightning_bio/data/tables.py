@@ -117,6 +117,11 @@ class TableDataModule(PlotDataModule):
         self.fingerprints = [digest(row.astype(np.float32).data) for row in x]
         return []
 
+    def copy_keys(self) -> Sequence[object]:
+        """Plots can have the same metrics by chance, and bare ones the same measurement too."""
+        rows = zip(self.fingerprints, self.plots.targets, strict=True)
+        return [(metrics, target) if target else None for metrics, target in rows]
+
     def default_features(self) -> list[str]:
         return choose_features(self.plots, self.features, self.note)
 
@@ -168,7 +173,12 @@ class TableDataModule(PlotDataModule):
             if heights := min_heights(table.cells.columns):
                 self.min_height = max(filter(None, heights), default=heights[-1])
             self.pulse_density = self.pulse_density or thinned
-        if thinned != self.pulse_density and (thinned or not trained):
+        if trained and self.pulse_density and not thinned:
+            self.note(
+                f"The model is for {self.pulse_density:g} pulses per m2, but {table.path} is not "
+                "marked as thinned. If its clouds are denser, give them instead."
+            )
+        elif thinned != self.pulse_density:
             raise BioError(
                 f"{table.path} is of clouds thinned to {thinned or 'no set density'}, but "
                 f"--data.pulse_density is {self.pulse_density}. Give the clouds instead."

@@ -64,6 +64,13 @@ class Block:
         within = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
         return np.where(within, (rows - 1 - row) * columns + column, -1)
 
+    def partly_covered(self, xy: Floats, cell: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """(count,) the cells in which at least 4 of 4 x 4 patches hold none of their points."""
+        column, row = (np.floor(4 * xy[:, a] / self.size[a]).astype(np.int64) & 3 for a in (0, 1))
+        filled = np.zeros((self.count, 16), bool)
+        filled[cell, 4 * row + column] = True
+        return np.asarray(filled.sum(axis=1) <= 12)
+
     def parts(self, boxes: Floats, metres: float) -> list[Self]:
         """The blocks of about this width that the boxes touch, row by row from the south."""
         shape = np.clip(metres // self.size, 1, _MOST_ACROSS).astype(np.int64)

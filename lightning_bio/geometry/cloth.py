@@ -8,6 +8,7 @@ from dataclasses import replace
 from threading import Lock
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from lightning_bio.errors import BioError
@@ -17,8 +18,8 @@ _UNCLASSIFIED = 1
 _one_at_a_time = Lock()
 
 
-def classify_ground(cloud: Cloud, spacing: float) -> Cloud:
-    """Put the ground in class 2. `spacing` is the usual distance between points."""
+def classify_ground(cloud: Cloud, spacing: float, unknown: NDArray[np.bool_]) -> Cloud:
+    """Put the ground among the unknown points in class 2. `spacing` is that between points."""
     try:
         import CSF
     except ImportError as error:
@@ -39,8 +40,9 @@ def classify_ground(cloud: Cloud, spacing: float) -> Cloud:
     # Its threads race, which would make each run's ground differ.
     with _one_at_a_time, _silenced(), threadpool_limits(1, "openmp"):
         cloth.do_filtering(ground, CSF.VecInt(), False)
-    classes = np.full(len(cloud), _UNCLASSIFIED, np.uint8)
-    classes[lowest[list(ground)]] = GROUND
+    found = np.full(len(cloud), _UNCLASSIFIED, np.uint8)
+    found[lowest[list(ground)]] = GROUND
+    classes = np.where(unknown, found, cloud.attributes.get("classification", found))
     return replace(cloud, attributes={**cloud.attributes, "classification": classes})
 
 

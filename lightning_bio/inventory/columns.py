@@ -1,7 +1,7 @@
 """Working out which column of a table plays which part, and checking them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from lightning_bio.inventory.labels import join, join_keys
 from lightning_bio.inventory.plots import IDS, Plots, id_problems
 from lightning_bio.io.manifest import cloud_names, with_cloud_ids
 from lightning_bio.io.table import Table, read_table, spelling
+from lightning_bio.stats.splits import straddling
 
 Note = Callable[[str], None]
 
@@ -59,7 +60,19 @@ class Columns:
         if self.drop_unlabelled and unlabelled.any() and not problems:
             note(f"Left out, as {self.target} is missing: {listing(plots.ids[unlabelled])}.")
             plots = plots.select(~unlabelled)
-        return plots, problems + plots.split_problems()
+        return plots, problems + plots.split_problems() + self._rival_groups(plots)
+
+    def _rival_groups(self, plots: Plots) -> list[str]:
+        """`group` may be a crew or a treatment, and `plot` may count anew at each site."""
+        rival = plots.table.find(*_GROUPS[1:])
+        if self.group or rival in (None, plots.group_column):
+            return []
+        if not straddling(replace(plots, group_column=rival).groups, plots.groups):
+            return []
+        return [
+            f"{plots.table.path}: rows that share a {rival} differ in {plots.group_column}. Set "
+            "--data.group to the column whose rows are the same ground and must stay together."
+        ]
 
     def _with_ids(self, table: Table, note: Note) -> Table:
         if table.find("path"):

@@ -1,5 +1,6 @@
 """The plots of a dataset: ids, labels and groups, whatever the model's input is."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -47,7 +48,11 @@ class Plots:
 
     @cached_property
     def groups(self) -> NDArray[Any]:
-        return np.char.lower(self._column(self.group_column)) if self.group_column else self.ids
+        if not self.group_column:
+            return self.ids
+        # Sheets of several dates spell one plot as 3, 03 and 3.0.
+        names = self.table.text(self.group_column)
+        return np.array([re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", name).lower() for name in names])
 
     @cached_property
     def parts(self) -> NDArray[Any] | None:

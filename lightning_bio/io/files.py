@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
+import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,22 +51,14 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def check_output(
-    path: Path, inputs: Iterable[Path], is_earlier_output: Callable[[str], bool]
-) -> None:
-    """Refuse to write over anything but this command's earlier output, known by its first line."""
-    if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls"):
-        raise BioError(f"{path} is a folder or a workbook: name a plain file to write.")
-    if not path.is_file() or not path.stat().st_size:
-        return
-    if any(given.exists() and path.samefile(given) for given in inputs):
-        raise BioError(f"{path} is one of the inputs: name another file to write.")
-    with path.open(encoding="utf-8", errors="replace") as file:
-        ours = is_earlier_output(file.readline(100_000).strip())
-    if not ours or (
-        path.name in ("predictions.csv", "report.html") and path.with_name("run.json").exists()
-    ):
-        raise BioError(f"{path} holds something else, and is left as it is: name another file.")
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, whose files move into `folder` only once all are written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as new:
+        yield Path(new)
+        for file in sorted(Path(new).iterdir()):
+            file.replace(folder / file.name)
 
 
 def write_text(path: Path, text: str) -> None:

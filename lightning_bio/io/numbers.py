@@ -9,7 +9,7 @@ from lightning_bio.geometry.cloud import Floats
 
 # Blanks, what people type for them, and the C runtime's spellings of NaN in FUSION's output.
 _MISSING = re.compile(
-    r"|-+|\?|\.|n/?a|#n/a|null|none|-9999?([.,]0*)?|[-+]?(nan(\(\w*\))?|inf(inity)?|1\.#\w+)", re.I
+    r"|-+|\?|\.|n/?a|#n/a|null|none|-9{2,4}([.,]0*)?|[-+]?(nan(\(\w*\))?|inf(inity)?|1\.#\w+)", re.I
 )
 _SPACES = str.maketrans({"\u2212": "-"} | dict.fromkeys("\u00a0\u202f\u2019'", " "))
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -45,15 +45,23 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
+def with_decimal_point(cell: str) -> str:
+    """A number with a decimal comma, respelt with all its digits: 1,10 is not plot 1,1."""
+    return cell.translate(_SPACES).translate(_plain(",")) if is_number(cell) else cell
+
+
+def _plain(decimal: str) -> dict[int, str | None]:
+    return str.maketrans({",": None, ".": None, " ": None} | {decimal: "."})
+
+
 def parse_numbers(cells: Iterable[str], decimal: str) -> Floats:
     """NaN for each cell that is missing or is no number."""
-    pattern, group = _NUMBER[decimal], "," if decimal == "." else "."
-    plain = str.maketrans({decimal: ".", group: None, " ": None})
+    pattern, plain = _NUMBER[decimal], _plain(decimal)
     spaced = (
         cell if cell.isascii() and "'" not in cell else cell.translate(_SPACES) for cell in cells
     )
     values = np.array(
         [float(c.translate(plain)) if pattern.fullmatch(c) else np.nan for c in spaced]
     )
-    values[np.isin(values, (-999, -9999, np.inf, -np.inf))] = np.nan
+    values[np.isin(values, (-99, -999, -9999, np.inf, -np.inf))] = np.nan
     return values

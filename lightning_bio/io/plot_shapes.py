@@ -76,6 +76,8 @@ def _lengths(table: Table, name: str) -> Floats:
 
 def _with_ids(table: Table) -> Table:
     named = table.find(*_IDS)
+    if named == table.find("name") and named and table.cells[named].duplicated().any():
+        named = None  # that of the wood or the farm
     ids = table.cells[named] if named else pd.Series(range(1, len(table) + 1), table.cells.index)
     if len(wrong := ids[ids.duplicated() | (ids == "")]):
         raise BioError(
@@ -108,6 +110,11 @@ def _features(path: Path) -> tuple[list[Outline], Table, str | None]:
         meta, _, geometries, fields = pyogrio.raw.read(path, layers[0], datetime_as_string=True)
         outlines = []
         for number, geometry in enumerate(shapely.from_wkb(geometries), start=1):
+            if geometry is None:
+                raise BioError(f"feature {number} has no geometry: draw it, or delete it.")
+            if not geometry.is_valid:  # parts that overlap, or an outline that crosses itself
+                repaired = shapely.make_valid(shapely.get_parts(geometry))
+                geometry = shapely.union_all(repaired).buffer(0)
             parts = [part for part in shapely.get_parts(geometry) if not part.is_empty]
             if (kinds := [part.geom_type for part in parts]) == ["Point"]:
                 outlines.append([shapely.get_coordinates(parts)])

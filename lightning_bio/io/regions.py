@@ -14,13 +14,14 @@ import numpy as np
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.boxes import inside, members, overlapping, widened
-from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.geometry.cloud import GROUND, WATER, Cloud, Floats
 from lightning_bio.io.files import reading
 from lightning_bio.io.las import LasFile
 from lightning_bio.io.survey import Survey
 
 MAX_REGION_POINTS = 100_000_000
 
+_SAMPLE = 100
 _HEADER_SLACK = 0.5  # metres; writers round a header's bounds
 
 
@@ -38,6 +39,7 @@ class Region:
     cloud: Cloud  # without noise
     noisy: bool
     damage: list[Damage]
+    unclassified: list[Floats]  # the boxes of its tiles that have no ground points at all
 
 
 def tile_boxes(survey: Survey) -> Floats:
@@ -53,15 +55,19 @@ def read_regions(
     reaches = tile_boxes(survey)
     touched = [overlapping(boxes, reach) for reach in reaches]
     waiting = Counter(number for numbers in touched for number in numbers.tolist())
-    yield from (Region(n, Cloud.join([]), False, []) for n in range(len(boxes)) if n not in waiting)
+    yield from (
+        Region(n, Cloud.join([]), False, [], []) for n in range(len(boxes)) if n not in waiting
+    )
     with tempfile.TemporaryDirectory(prefix="lightning_bio-") as folder:
-        spill, damage = _Spill(Path(folder)), {}
+        spill, damage, classified = _Spill(Path(folder)), {}, set()
         for position, (tile, numbers) in enumerate(zip(survey.tiles, touched, strict=True)):
             chunks = _chunks(tile, reaches[position], wanted) if len(numbers) else iter(())
             for chunk in chunks:
                 if isinstance(chunk, BioError):
                     damage[position] = Damage(tile.box, str(chunk))
                     continue
+                if position not in classified and chunk.has_class(GROUND, WATER).any():
+                    classified.add(position)
                 for number, points in zip(numbers, members(chunk.xyz, boxes[numbers]), strict=True):
                     spill.add(number, position, chunk.select(points))
             for number in numbers.tolist():
@@ -71,7 +77,8 @@ def read_regions(
                     raw = _without_copies(list(parts.values()), survey.boxes[list(parts)])
                     cloud = raw.without_noise()
                     near = [damage[t] for t in damage if number in touched[t]]
-                    yield Region(number, cloud, len(cloud) < len(raw), near)
+                    unclassified = [reaches[t] for t in parts if t not in classified]
+                    yield Region(number, cloud, len(cloud) < len(raw), near, unclassified)
 
 
 def _chunks(tile: LasFile, reach: Floats, wanted: set[str] | None) -> Iterator[Cloud | BioError]:
@@ -126,10 +133,25 @@ def _without_copies(parts: list[Cloud], boxes: Floats) -> Cloud:
         for earlier in overlapping(boxes[:later], boxes[later]).tolist():
             theirs = kept[earlier].xyz[inside(kept[earlier].xyz, boxes[later])]
             ours = np.flatnonzero(inside(part.xyz, boxes[earlier]))
-            if len(copies := ours[np.isin(_keys(part.xyz[ours]), _keys(theirs))]):
+            if len(copies := ours[_copies(part.xyz[ours], theirs)]):
                 part = part.select(np.delete(np.arange(len(part)), copies))
         kept.append(part)
     return Cloud.join(kept)
+
+
+def _copies(ours: Floats, theirs: Floats) -> np.typing.NDArray[np.bool_]:
+    same = np.isin(_keys(ours), _keys(theirs))
+    if min(len(ours), len(theirs)) < _SAMPLE or same.mean() > 0.5:
+        return same
+    from scipy.spatial import KDTree
+
+    # Tiles that were rounded apart, each from its own offset, agree only to their precision.
+    tree = KDTree(theirs, balanced_tree=False, compact_nodes=False)
+
+    def close(xyz: Floats) -> np.typing.NDArray[np.bool_]:
+        return np.asarray(tree.query(xyz, p=np.inf, distance_upper_bound=0.0101)[0] < np.inf)
+
+    return close(ours) if close(ours[:: len(ours) // _SAMPLE]).mean() > 0.5 else same
 
 
 def _keys(xyz: Floats) -> np.typing.NDArray[np.int64]:

@@ -42,7 +42,10 @@ class Survey:
     ) -> Self:
         """`units` and `crs` are for tiles that state none. Files under `ignored` are no tiles."""
         given = parse_crs(crs)
-        default = given.axis_info[0].unit_conversion_factor if given else METRES[units]
+        axes = [axis.unit_conversion_factor for axis in given.axis_info] if given else []
+        default = axes[0] if given else METRES[units]
+        if units != "m" and not np.isclose(default, METRES[units], rtol=1e-3):
+            raise BioError(f"--units is {units}, but {crs} has another unit: drop one of them.")
         tiles, problems = [], []
         for path in _find(paths, ignored):
             try:
@@ -52,7 +55,9 @@ class Survey:
                 problems.append(str(error))
         if not (tiles := [tile for tile in tiles if tile.count]):
             raise_problems(problems or [f"{listing(paths)}: the tiles hold no points."])
-        shared = _shared_crs(tiles, given)
+        if len(axes) == 3:
+            tiles = [replace(tile, scale=np.append(tile.scale[:2], axes[2])) for tile in tiles]
+        shared = _shared_crs(tiles, given and given.to_2d())
         unit = shared.axis_info[0].unit_conversion_factor if shared else tiles[0].scale[0]
         if bare := [tile for tile in tiles if tile.crs is None and shared and not given]:
             log.warning(
@@ -85,7 +90,7 @@ class Survey:
 
 def parse_crs(text: str | None) -> CRS | None:
     try:
-        return CRS(text).to_2d() if text else None
+        return CRS(text) if text else None
     except CRSError:
         raise BioError(f"'{text}' is no known CRS; give one such as EPSG:25829.") from None
 

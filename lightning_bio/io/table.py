@@ -99,13 +99,9 @@ class Table:
         """The cells with decimal points and no digit groups, fit to be written under commas."""
         cells = self.cells.copy()
         for column in cells.columns if self.delimiter != "," else ():
-            if any("," in cell for cell in self.text(column)) or self._mark(column) == ",":
-                values, text = self.numbers(column)
-                cells[column] = (
-                    self.text(column)
-                    if text
-                    else ["" if v != v else repr(v) for v in values.tolist()]
-                )
+            is_id = spelling(column) == "id"
+            if not is_id and self._mark(column) == "," and not self.numbers(column)[1]:
+                cells[column] = cells[column].map(numbers.with_decimal_point)
         return cells
 
     def place(self, position: int) -> str:

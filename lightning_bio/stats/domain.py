@@ -11,6 +11,7 @@ from lightning_bio.stats.scaling import Scaler
 
 _SHRINKAGE = 0.2
 _MARGIN = 1.5
+_RANGE_MARGIN, _MOST_BEYOND = 0.1, 0.25
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Domain:
     scaler: Scaler
     precision: Floats
     limit: float
+    bounds: Floats  # (2, D) a little beyond the lowest and the highest scaled value
     always_known: NDArray[np.bool_]  # the columns that no training plot lacked
 
     @classmethod
@@ -30,11 +32,16 @@ class Domain:
         leverage = _leverage(z, precision)
         # What each plot's leverage would be had it been left out, as a new plot is.
         limit = _MARGIN * float(np.quantile(leverage / (1 - leverage), 0.99))
-        return cls(scaler, precision, limit, np.isnan(x).sum(axis=0) == 0)
+        bounds = np.array([z.min(axis=0), z.max(axis=0)])
+        bounds += np.outer((-1, 1), _RANGE_MARGIN * np.ptp(z, axis=0) + 1e-9)
+        return cls(scaler, precision, limit, bounds, np.isnan(x).sum(axis=0) == 0)
 
     def excludes(self, x: Floats) -> NDArray[np.bool_]:
         lacking = np.isnan(x[:, self.always_known]).any(axis=1)
-        return (_leverage(self.scaler(x), self.precision) > self.limit) | lacking
+        z, (low, high) = self.scaler(x), self.bounds
+        # Among many correlated columns, the ellipsoid hardly notices that all heights are lower.
+        beyond = ((z < low) | (z > high)).mean(axis=1) > _MOST_BEYOND
+        return np.asarray((_leverage(z, self.precision) > self.limit) | beyond | lacking)
 
 
 def _leverage(z: Floats, precision: Floats) -> Floats:

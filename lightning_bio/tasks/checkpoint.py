@@ -9,7 +9,7 @@ import torch
 
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError
-from lightning_bio.io.files import reading
+from lightning_bio.io.files import digest, reading
 from lightning_bio.tasks.base import FORMAT, Task
 
 T = TypeVar("T")
@@ -38,6 +38,9 @@ class Checkpoint:
             if version > FORMAT:
                 raise BioError(f"it has format {version}, but this reads {FORMAT}: upgrade.")
         return cls(path, contents)
+
+    def digest(self) -> str:
+        return digest(self.path.read_bytes())
 
     def config(self) -> dict[str, Any]:
         """The `model` and `data` sections, less any whose class is not this package's."""

@@ -51,5 +51,5 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         " " * 10 + "".join(f"{name.upper():>10}" for name in SCORES),
     ]
     for label, row in (("Model", scores), ("Baseline", scores["baseline"])):
-        lines.append(f"{label:10}" + "".join(f"{figure(row[name]):>10}" for name in SCORES))
+        lines.append(f"{label:10}" + "".join(f" {figure(row[name]):>9}" for name in SCORES))
     return "\n".join(lines)

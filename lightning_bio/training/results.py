@@ -26,6 +26,8 @@ def estimates(
     """All that the model says of these plots, indexed by their positions."""
     known = model.trained_on
     said = known.qualify(predicted, data.descriptors[plots])
+    if len(plots) and np.isnan(said["upper"]).all():
+        data.note("There are no intervals, as the model had too few plots for validation.")
     columns = {
         "id": data.plots.ids[plots],
         "prediction": said.pop("prediction"),

@@ -125,7 +125,7 @@ class Run:
             for key in before | now
             if before.get(key) != now.get(key) and not key.startswith(_MAY_CHANGE)
         ]
-        changed += ["its data"] if self.identity["data"] != data_digest else []
+        changed += ["its data or checkpoint"] if self.identity["data"] != data_digest else []
         if changed:
             raise BioError(
                 f"{self.path} holds another run, which differs in {listing(changed)}. "

@@ -26,12 +26,12 @@ def start(model: RegressionTask, data: PlotDataModule, settings: Settings) -> No
     if len(seen := np.intersect1d(held_out, data.learnt_before)):
         raise BioError(
             f"{checkpoint.path} has learnt from plots that are held out here, which would flatter "
-            f"the scores: {listing(data.plots.ids[seen], 5)}. Hold out the same plots as its run "
-            "did, such as with a `split` column."
+            f"the scores: {listing(data.plots.ids[seen], 5)}. Leave them out of the table or, in "
+            "`bio fit`, mark them `train` in a `split` column."
         )
-    if namesakes := np.isin(data.plots.group_keys, source.trained_on.seen_groups)[held_out].sum():
+    if np.isin(data.plots.group_keys, source.trained_on.seen_groups)[held_out].any():
         data.note(
-            f"{namesakes} held-out plots share their name with plots that {checkpoint.path} has "
+            f"Some held-out plots share their name with plots that {checkpoint.path} has "
             "learnt from. If they are the same ground, the scores do not hold for new ground."
         )
     model.take_over(source, data)

@@ -13,6 +13,8 @@ from urllib.parse import urlparse
 import pandas as pd
 from lightning.pytorch.loggers import Logger
 
+from lightning_bio.errors import listing
+from lightning_bio.io.table import spelling
 from lightning_bio.tasks.scores import SCORES
 from lightning_bio.training.history import read_history
 from lightning_bio.training.run import Run
@@ -92,7 +94,11 @@ class Tracker(Logger):
                 {"fingerprint": scores["fingerprint"]}, allow_val_change=True
             )
             self.experiment.summary.update(summary | {"simulated": scores["simulated"]})
-            shared = predictions.filter([*_SHARED_COLUMNS, *self.options.columns])
+            asked = {spelling(name): name for name in self.options.columns}
+            more = [name for name in predictions.columns if asked.pop(spelling(name), None)]
+            if asked:
+                log.warning("--wandb.columns: there is no column %s.", listing(asked.values()))
+            shared = predictions.filter([*dict.fromkeys([*_SHARED_COLUMNS, *more])])
             points = wandb.Table(dataframe=predictions[["target", "prediction"]])
             scatter = wandb.plot.scatter(
                 points, "target", "prediction", "Predicted against measured"

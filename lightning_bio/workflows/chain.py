@@ -8,11 +8,12 @@ import pandas as pd
 
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.io.files import check_output, short_hash, write_text
+from lightning_bio.io.files import short_hash, write_text
 from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import POLYGONS, Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
-from lightning_bio.io.table import WORKBOOKS, read_table, spelling, write_table
+from lightning_bio.io.table import WORKBOOKS, read_table, spelling
 from lightning_bio.tasks.neff import NeFFTask
 from lightning_bio.training.launch import external_launch
 from lightning_bio.training.settings import Settings
@@ -44,7 +45,8 @@ def chain(
     scenes = sorted(images.parent for images in folder.glob(f"*/{IMAGES}"))
     if not scenes:
         raise BioError(f"{folder}: no scenes here (folders that hold {IMAGES}/).")
-    check_output(out / MANIFEST, [], lambda header: header.startswith("id,flight,"))
+    manifest = Output(out / MANIFEST, "chain")
+    manifest.check()
     tables, problems = {}, []
 
     def attempt(scene: Path) -> None:
@@ -62,7 +64,7 @@ def chain(
         for scene in others:
             attempt(scene)
         if tables:
-            write_table(out / MANIFEST, _merged([tables[s] for s in scenes if s in tables]))
+            manifest.write_table(_merged([tables[s] for s in scenes if s in tables]))
             log.info("Wrote a manifest of %d scenes' plots: %s", len(tables), out / MANIFEST)
     raise_problems(problems)
     return out / MANIFEST

@@ -10,6 +10,8 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.io.pictures import check_picture
 from lightning_bio.tasks.base import Task
 from lightning_bio.tasks.regression import RegressionTask, Training
+from lightning_bio.training.settings import Settings
+from lightning_bio.training.start import start
 from lightning_bio.workflows.check import (
     Findings,
     Reading,
@@ -19,7 +21,9 @@ from lightning_bio.workflows.check import (
 )
 
 
-def check_fit(model: Task, data: SourceDataModule, out: Path | None = None) -> Findings:
+def check_fit(
+    model: Task, data: SourceDataModule, settings: Settings | None = None, out: Path | None = None
+) -> Findings:
     """A trained model's data need no labels. `out` is a PNG of a few clouds."""
     if out:
         check_picture(Path(out))
@@ -39,6 +43,8 @@ def check_fit(model: Task, data: SourceDataModule, out: Path | None = None) -> F
                 found.facts, found.shown = found.facts | clouds.facts, clouds.shown
             if loaded and isinstance(model, RegressionTask):
                 _describe_inputs(found, model, data)
+                if settings and settings.init_from:
+                    start(model, data, settings)
     found.problems = list(dict.fromkeys(found.problems))
     found.draw(out)
     return found

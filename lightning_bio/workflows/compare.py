@@ -11,7 +11,7 @@ import pandas as pd
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.io.files import check_output
+from lightning_bio.io.outputs import Output
 from lightning_bio.io.pages import figure, write_page
 from lightning_bio.stats.paired import ALPHA, AcrossDatasets, holm
 from lightning_bio.workflows.runs import ScoredRun
@@ -58,8 +58,10 @@ def compare(runs: list[Path], out: Path | None = None) -> Comparison:
     sections = [_one_dataset(scored)] if len(datasets) == 1 else _several_datasets(datasets)
     comparison = Comparison(sections, any(run.scores["simulated"] for run in scored))
     if out is not None:
-        check_output(Path(out), [], lambda line: line == "<!doctype html><!-- lightning_bio -->")
-        write_page(Path(out), "comparison.html", title="Comparison", comparison=comparison)
+        output = Output(Path(out), "compare")
+        output.check()
+        with output.writing() as page:
+            write_page(page, "comparison.html", title="Comparison", comparison=comparison)
     return comparison
 
 

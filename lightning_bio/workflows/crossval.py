@@ -103,7 +103,10 @@ def _merge(
 ) -> None:
     def out_of_fold(fold: Fold) -> pd.DataFrame:
         if not model.closed_form:
-            return read_estimates(session.run.fold(fold.name).predictions, data, fold.split.test)
+            trained = session.run.fold(fold.name)
+            for note in trained.scores["notes"]:  # another shard may have made them
+                data.note(note)
+            return read_estimates(trained.predictions, data, fold.split.test)
         with data.using(fold.split):
             start(solved := model.fresh(), data, _seeded(settings, fold))
             return session.estimate(solved, data, fold.split.test)

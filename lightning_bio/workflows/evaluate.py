@@ -16,6 +16,8 @@ from lightning_bio.workflows.session import open_session
 
 Stage = Literal["val", "test"]
 
+_VALIDATION = "validation plots"
+
 
 def evaluate(
     model: RegressionTask,
@@ -34,6 +36,7 @@ def evaluate(
     data.load(model.needs)
     model.check(data)
     plots, scored_on = _choose_plots(model.trained_on, data, stage)
+    stage = stage if scored_on == _VALIDATION else "test"  # nobody should tune on held-out scores
     source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
     with open_session(command, model, data, settings or Settings(), run, source) as session:
         if not session.finished:
@@ -47,7 +50,7 @@ def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[
         raise BioError(f"the model predicts {known.target}, not {data.target}.")
     validated = np.isin(data.fingerprints, known.val_plots)
     if stage == "val" and validated.any():
-        return np.flatnonzero(validated), "validation plots"
+        return np.flatnonzero(validated), _VALIDATION
     if stage == "val":
         data.note("None of these plots was used for validation, so the unseen ones are scored.")
     seen, parts = known.has_seen(data), data.plots.parts

@@ -66,7 +66,7 @@ class Heights:
         """Give `work` each box's number, its points, and the damaged tiles in or near it."""
 
         def job(region: Region) -> tuple[int, str, T]:
-            method, cloud = self._levelled(region.cloud, boxes[region.number])
+            method, cloud = self._levelled(region, boxes[region.number])
             return region.number, method, work(region.number, cloud, region.damage)
 
         def results() -> Iterator[tuple[int, str, T]]:
@@ -93,28 +93,31 @@ class Heights:
             log.error("The rest is done. Repair these tiles, and repeat the command.")
             raise_problems(problems)
 
-    def _levelled(self, around: Cloud, box: Floats) -> tuple[str, Cloud]:
+    def _levelled(self, region: Region, box: Floats) -> tuple[str, Cloud]:
         """How heights were found, and the points within the box with them."""
-        within = inside(around.xyz, box)
+        within = inside(region.cloud.xyz, box)
         if not within.any():
-            return "", around.select(within)
+            return "", region.cloud.select(within)
         try:
-            method, cloud = self._subtract_ground(around, within)
+            method, cloud = self._subtract_ground(region, within)
         except BioError as error:
             x, y = box.mean(axis=0) / self.survey.unit
             tile = self.survey.tiles[next(iter(overlapping(self.survey.boxes, box)), 0)]
             raise BioError(f"{tile.path}, around {x:.0f}, {y:.0f}: {error}") from error
         return method, cloud
 
-    def _subtract_ground(self, around: Cloud, within: NDArray[np.bool_]) -> tuple[str, Cloud]:
-        survey, method = self.survey, "above a TIN of the ground points"
+    def _subtract_ground(self, region: Region, within: NDArray[np.bool_]) -> tuple[str, Cloud]:
+        around, survey, method = region.cloud, self.survey, "above a TIN of the ground points"
         if self.ground == "none" or is_normalised(around):
             check_plausible(around, "leave --ground at auto", _HIGHEST_CROWN_BASE)
             return "already normalised", around.select(within)
         if self.ground != "auto":
             return f"above {self.ground}", self._above_raster(around.select(within))
-        if not around.has_class(GROUND, WATER).any():
-            around = classify_ground(around, survey.spacing)
+        unknown = np.full(len(around), not around.has_class(GROUND, WATER).any())
+        for tile in region.unclassified:
+            unknown |= inside(around.xyz, tile)
+        if unknown.sum() >= min(len(around), _ENOUGH_TO_JUDGE):
+            around = classify_ground(around, survey.spacing, unknown)
             method = "above ground found by the cloth simulation filter"
         cloud = around.select(within)
         cloud = cloud.lowered(triangulated(around, cloud.xyz[:, :2], survey.buffer))

@@ -1,6 +1,5 @@
 """The finished blocks of a map, from which it continues and is merged."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,8 @@ class Parts:
     ) -> None:
         self.folder, self.blocks = out.with_name(f"{out.name}.parts"), blocks
         survey, terrain = heights.survey, Path(heights.ground)
-        with checkpoint.path.open("rb") as file:
-            model = hashlib.file_digest(file, "sha256").hexdigest()
-        shared = (__version__, model, _stamp(terrain) if terrain.is_file() else heights.ground)
+        ground = _stamp(terrain) if terrain.is_file() else heights.ground
+        shared = (__version__, checkpoint.digest(), ground)
         stamps = [(_stamp(tile.path), tile.scale.tolist()) for tile in survey.tiles]
         reaches = tile_boxes(survey)
 

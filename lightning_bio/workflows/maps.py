@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -22,7 +23,7 @@ from lightning_bio.workflows.cell_models import CellModel, Cells, cell_model
 from lightning_bio.workflows.heights import Heights, cells_of
 from lightning_bio.workflows.map_parts import Parts
 from lightning_bio.workflows.shards import Shard
-from lightning_bio.workflows.stands import check_stands, write_stands
+from lightning_bio.workflows.stands import stands_output, write_stands
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def map_survey(
         shapes, attributes = read_plot_shapes(
             Path(stands), Target(survey.crs, survey.unit, survey.box)
         )
-        check_stands(out, Path(stands), attributes)
+        stands_output(out).check([Path(stands)])
     if survey.crs is None:
         log.warning("The tiles state no CRS, so the map has none: set --crs for a GIS to place it.")
     parts = Parts(out, blocks, heights, checkpoint)
@@ -88,6 +89,8 @@ def map_survey(
     log.info("Map: %s, and its preview %s", out, out.with_suffix(".png"))
     if stands:
         write_stands(out, shapes, attributes, survey.unit)
+    elif (old := stands_output(out).path).exists() and old.stat().st_mtime < out.stat().st_mtime:
+        log.warning("%s is of an earlier map: give --stands to renew it.", old)
     heights.raise_for_damage()
     shutil.rmtree(parts.folder, ignore_errors=True)
     return out
@@ -96,17 +99,19 @@ def map_survey(
 def _map_blocks(mapper: CellModel, heights: Heights, parts: Parts, todo: list[int]) -> None:
     blocks = [parts.blocks[number] for number in todo]
 
-    def read(position: int, cloud: Cloud, damage: list[Damage]) -> tuple[Cells, list[str]]:
+    def read(position: int, boxed: Cloud, damage: list[Damage]) -> tuple[Cells, Any, list[str]]:
         block = blocks[position]
-        return mapper.read(*cells_of(block, cloud, damage), block.count), [
-            d.message for d in damage
-        ]
+        cloud, cell = cells_of(block, boxed, damage)
+        cells = mapper.read(cloud, cell, block.count)
+        partly = block.partly_covered(cloud.xyz, cell)[cells.numbers]
+        return cells, partly, [tile.message for tile in damage]
 
     boxes = np.array([block.box for block in blocks]).reshape(-1, 2, 2)
-    for position, (cells, damage) in heights.each(read, boxes, mapper.attributes):
+    for position, (cells, partly, damage) in heights.each(read, boxes, mapper.attributes):
         bands = np.full((len(BANDS), blocks[position].count), np.nan, np.float32)
         if len(cells.numbers):
             said = mapper.model.trained_on.qualify(mapper.predict(cells), cells.descriptors)
+            said["outside_training"] |= partly
             bands[:, cells.numbers] = [said[band] for band in BANDS]
         parts.save(todo[position], bands, damage, cells.refusals)
 

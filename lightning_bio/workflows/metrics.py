@@ -1,19 +1,17 @@
 """FUSION's metrics for clouds."""
 
-import csv
 import logging
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from lightning_bio.errors import BioError, listing
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.files import check_output
 from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest, with_cloud_ids
-from lightning_bio.io.table import Table, spelling, write_table
-from lightning_bio.stats.metric_names import AREA, THINNED, is_metric
+from lightning_bio.io.outputs import Output
+from lightning_bio.io.table import Table, spelling
+from lightning_bio.stats.metric_names import THINNED
 from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
 
 log = logging.getLogger(__name__)
@@ -47,36 +45,29 @@ def metrics(
         if ground != "auto":
             raise BioError("--ground is for --cell. To cut plots with it, use `bio plots`.")
         manifest = _merged([_with_ids(read_manifest(Path(path))) for path in paths])
-        _check_output(out, [*paths, manifest.path], manifest.cells.columns)
+        _check_output(out, [*paths, manifest.path])
         return _written(_of_clouds(manifest, settings, out), settings, out)
     from lightning_bio.io.survey import Survey  # these are slow to import
     from lightning_bio.workflows.cell_metrics import survey_metrics
     from lightning_bio.workflows.heights import Heights
 
-    _check_output(out, paths, ("x", "y"))
+    _check_output(out, paths)
     heights = Heights(Survey.open(paths, units), ground)
     table = _written(survey_metrics(heights, cell, settings), settings, out)
     heights.raise_for_damage()
     return table
 
 
-def _check_output(out: Path | None, inputs: list[Path], others: Iterable[str]) -> None:
-    """An earlier output may be replaced, unless columns have been added to it since."""
-    known = {"FileTitle", THINNED, AREA, *others}
-
-    def is_earlier(header: str) -> bool:
-        names = next(csv.reader([header]))
-        return names[:1] == ["FileTitle"] and all(n in known or is_metric(n) for n in names)
-
+def _check_output(out: Path | None, inputs: list[Path]) -> None:
     if out is not None:
-        check_output(Path(out), map(Path, inputs), is_earlier)
+        Output(Path(out), "metrics").check(map(Path, inputs))
 
 
 def _written(table: pd.DataFrame, settings: MetricSettings, out: Path | None) -> pd.DataFrame:
     if settings.pulse_density:
         table[THINNED] = settings.pulse_density
     if out is not None:
-        write_table(Path(out), table)
+        Output(Path(out), "metrics").write_table(table)
         log.info("Wrote %s rows of metrics to %s", f"{len(table):,}", out)
     return table
 

@@ -1,6 +1,5 @@
 """Plots cut out of a survey."""
 
-import csv
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +12,14 @@ from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.geometry.plot_shapes import PlotShape
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.files import check_output, replacing, safe_name
+from lightning_bio.io.files import filling, safe_name
 from lightning_bio.io.las import write_las
 from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.regions import Damage
 from lightning_bio.io.survey import Survey, parse_crs
-from lightning_bio.io.table import spelling, write_table
+from lightning_bio.io.table import spelling
 from lightning_bio.stats.metric_names import AREA
 from lightning_bio.workflows.heights import Heights
 
@@ -58,13 +58,8 @@ def plots(
     survey = Survey.open(tiles, units, crs, ignored=out / _CLOUDS)
     target = Target(survey.crs, survey.unit, survey.box)
     shapes, table = read_plot_shapes(plots, target, radius, parse_crs(plots_crs))
-    known = {*_ADDED, *table.cells.columns, *(f"input_{name}" for name in table.cells.columns)}
-    # An earlier manifest may be replaced, unless columns have been added to it since.
-    check_output(
-        out / MANIFEST,
-        [plots],
-        lambda header: header.endswith(",covered") and set(next(csv.reader([header]))) <= known,
-    )
+    output = Output(out / MANIFEST, "plots")
+    output.check([plots])
     ids, boxes = np.array(table.text("id")), np.array([shape.box for shape in shapes])
     paths = [f"{_CLOUDS}/{safe_name(name)}.laz" for name in ids]
     written_crs = survey.crs.to_wkt() if survey.crs and survey.unit == 1 else None
@@ -73,12 +68,12 @@ def plots(
         if any(len(overlapping(boxes[[number]], tile.box)) for tile in damage):
             return 0, np.nan
         if len(cloud := shapes[number].clip(boxed)):
-            with replacing(out / paths[number]) as temporary:
-                write_las(temporary, replace(cloud, crs=written_crs))
+            write_las(new / Path(paths[number]).name, replace(cloud, crs=written_crs))
         return len(cloud), _covered(shapes[number], boxed) if len(cloud) else 0
 
     heights = Heights(survey, ground)
-    results = dict(heights.each(cut, boxes))
+    with filling(out / _CLOUDS) as new:
+        results = dict(heights.each(cut, boxes))
     points, covered = map(np.array, zip(*(results[n] for n in range(len(ids))), strict=True))
     if not points.any():
         heights.raise_for_damage()
@@ -86,7 +81,7 @@ def plots(
     added = (paths, *(boxes.mean(axis=1) / survey.unit).round(3).T)
     added += (np.round([shape.area for shape in shapes], 3), points, covered.round(2))
     manifest = _with_attributes(pd.DataFrame(dict(zip(_ADDED, added, strict=True))), table.plain())
-    write_table(out / MANIFEST, manifest := manifest[points > 0])
+    output.write_table(manifest := manifest[points > 0])
     if (empty := covered == 0).any():
         log.warning("No points, so left out: %s.", listing(ids[empty]))
     if len(partly := np.flatnonzero((points > 0) & (covered < _WHOLE))):

@@ -15,6 +15,7 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.io.table import write_table
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.base import Task
+from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.ranks import join, on_main
 from lightning_bio.training.report import write_report
@@ -95,10 +96,11 @@ def open_session(
         tracker = Tracker(run, settings.wandb, [summary.partition(" (")[0], data.label])
 
         def claim() -> tuple[Run, bool]:
+            sources = filter(None, map(config.get, ("init_from", "ckpt_path")))
+            inputs = [digest or data.digest(), *(Checkpoint.read(s).digest() for s in sources)]
             # The shards of a cross-validation all pass through its directory, each for a moment.
-            stack.enter_context(
-                run.claim(command, config, digest or data.digest(), wait=command == "crossval")
-            )
+            wait = command == "crossval"
+            stack.enter_context(run.claim(command, config, "+".join(inputs), wait))
             if tracked and not run.finished:
                 stack.enter_context(tracker)
             return run, run.finished

@@ -1,6 +1,5 @@
 """A map summed up for each stand."""
 
-import csv
 import logging
 from functools import reduce
 from pathlib import Path
@@ -11,9 +10,9 @@ import pandas as pd
 
 from lightning_bio.errors import listing, needs_extra
 from lightning_bio.geometry.plot_shapes import PlotShape
-from lightning_bio.io.files import check_output
+from lightning_bio.io.outputs import Output
 from lightning_bio.io.rasters import open_raster, pixels
-from lightning_bio.io.table import Table, write_table
+from lightning_bio.io.table import Table
 
 with needs_extra("geo"):
     import shapely
@@ -24,33 +23,24 @@ _COLUMNS = ("mean", "flagged_share", "mapped_share", "area_ha")
 _CELLS_AT_A_TIME = 200_000
 
 
-def stands_path(tif: Path) -> Path:
-    return tif.with_name(f"{tif.stem}_stands.csv")
-
-
-def check_stands(tif: Path, stands: Path, attributes: Table) -> None:
-    columns = set(_header(attributes).values()) | set(_COLUMNS)
-    check_output(
-        stands_path(tif), [stands], lambda header: set(next(csv.reader([header]))) == columns
-    )
+def stands_output(tif: Path) -> Output:
+    return Output(tif.with_name(f"{tif.stem}_stands.csv"), "map")
 
 
 def write_stands(tif: Path, shapes: list[PlotShape], attributes: Table, unit: float) -> None:
     """Each cell counts by the area that it shares with the stand. Shapes are in metres."""
     with open_raster(tif) as raster:
         rows = [_summary(raster, shape, unit) for shape in shapes]
-    others = attributes.plain().rename(columns=_header(attributes)).reset_index(drop=True)
+    others = (
+        attributes.plain()
+        .rename(columns={name: f"input_{name}" for name in _COLUMNS})
+        .reset_index(drop=True)
+    )
     table = pd.concat([others.pop("id"), pd.DataFrame(rows, columns=_COLUMNS), others], axis=1)
-    write_table(stands_path(tif), table)
+    stands_output(tif).write_table(table)
     if len(partly := table["id"][table["mapped_share"] < 0.95]):
         log.warning("Stands that the map does not wholly cover: %s.", listing(partly))
-    log.info("Stands: %s", stands_path(tif))
-
-
-def _header(attributes: Table) -> dict[str, str]:
-    return {
-        name: f"input_{name}" if name in _COLUMNS else name for name in attributes.cells.columns
-    }
+    log.info("Stands: %s", stands_output(tif).path)
 
 
 def _summary(raster: Any, shape: PlotShape, unit: float) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.io.clouds import read_cloud
 from lightning_bio.io.las import write_las
+from lightning_bio.io.ply import write_ply
 from lightning_bio.simulation.trials import simulate
 
 NEEDS = CloudNeeds(Grid((2.56, 2.56, 1.6), (0.16, 0.16, 0.16), rows=True), ("intensity",))
@@ -153,3 +154,36 @@ def test_one_name_in_several_folders_is_one_plot(copy, manifest):
     data = loaded(copy, by_date[["path", "biomass"]])
     assert data.plots.ids[0] == "2020-01-01/P001"
     assert not set(data.split.test % 15) & set(data.split.seen % 15)
+
+
+def test_a_cloud_under_two_plots_and_measurements_stays_on_one_side(copy, manifest):
+    manifest.loc[0, "path"] = manifest["path"][1]
+    groups = loaded(copy, manifest).groups
+    assert (groups[0], len(set(groups))) == (groups[1], 14)
+
+
+def test_a_plots_number_may_be_spelt_otherwise_on_each_date(copy, manifest):
+    numbers = manifest["plot"].str[1:].astype(int)
+    manifest["plot"] = [("{}", "{:03}", "{}.0")[i // 15].format(n) for i, n in enumerate(numbers)]
+    assert len(set(loaded(copy, manifest).groups)) == 15
+
+
+def test_a_group_column_that_separates_a_plots_scans_needs_a_choice(copy, manifest):
+    with pytest.raises(BioError, match="share a plot differ in Group"):
+        loaded(copy, manifest.assign(Group=manifest["date"]))
+    assert len(set(loaded(copy, group="plot").groups)) == 15
+
+
+def test_an_edited_manifest_is_read_anew(copy, manifest):
+    data = loaded(copy)
+    manifest.assign(biomass=7).to_csv(copy / "plots.csv", index=False)
+    data.load(NEEDS)
+    assert set(data.plots.targets) == {7}
+
+
+def test_map_coordinates_in_single_precision_are_refused(copy, manifest):
+    cloud = read_cloud(copy / manifest["path"][0])
+    write_ply(copy / "single.ply", replace(cloud, xyz=cloud.xyz.astype(np.float32)))
+    manifest.loc[0, "path"] = "single.ply"
+    with pytest.raises(BioError, match=r"y is rounded to 0\.5 m"):
+        loaded(copy, manifest)

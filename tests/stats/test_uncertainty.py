@@ -41,3 +41,11 @@ def test_ridge_matches_scikit_learn():
     np.testing.assert_allclose(model(x), theirs.predict(z))
     left_out = cross_val_predict(RidgeCV([theirs.alpha_]), z, y, cv=LeaveOneOut())
     np.testing.assert_allclose(errors, y - left_out)
+
+
+def test_a_plot_lower_than_all_is_flagged_among_many_correlated_metrics():
+    rng = np.random.default_rng(0)
+    heights = rng.uniform(15, 35, (80, 1)) * np.linspace(0.5, 1, 24)
+    x = np.hstack([heights, rng.normal(size=(80, 24))])
+    low = np.append(10 * np.linspace(0.5, 1, 24), np.zeros(24))
+    assert Domain.of(x).excludes(np.array([low, x.mean(axis=0)])).tolist() == [True, False]

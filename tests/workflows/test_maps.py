@@ -225,3 +225,11 @@ def test_cells_without_a_predictor_are_flagged(bio, model, survey_points, write_
     tiles = write_tiles("tiles", replace(survey_points, attributes=unnumbered))
     bio("map", tiles, *model(), "--out", "map.tif")
     assert np.nanmin(bands("map.tif")[3]) == 1
+
+
+def test_cells_that_the_survey_half_covers_are_flagged(bio, model, survey_points, write_tiles):
+    tiles = write_tiles("tiles", survey_points.select(survey_points.xyz[:, 0] < ORIGIN[0] + 108))
+    bio("map", tiles, *model(), "--cell", 20, "--out", "map.tif")
+    flags = bands("map.tif")[3]
+    assert flags[:, -1].all()
+    assert flags[:, :-1].mean() < 0.5

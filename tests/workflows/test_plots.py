@@ -10,7 +10,9 @@ import rasterio
 import shapely
 from pyproj import Transformer
 
+from lightning_bio.errors import BioError
 from lightning_bio.io.clouds import read_cloud
+from lightning_bio.io.las import write_las
 from lightning_bio.simulation.forest import ORIGIN, terrain
 
 
@@ -147,3 +149,57 @@ def test_real_shapefiles_work_as_they_are(tile, shapes, count, bio, reference):
     for cloud in clouds("out").values():
         assert np.median(cloud.xyz[cloud.has_class(2), 2]) == pytest.approx(0, abs=0.01)
         assert 5 < cloud.xyz[:, 2].max() < 40
+
+
+def test_a_compound_crs_gives_the_unit_of_z(bio, survey_points, write_tiles):
+    in_feet = replace(survey_points, xyz=survey_points.xyz / (1, 1, 1200 / 3937))
+    tiles = write_tiles("tiles", in_feet, crs=None)
+    bio("plots", tiles, *centres(("A", 50, 50, 9)), "--crs", "EPSG:25829+6360")
+    assert height_errors(clouds("out")["A"], survey_points).max() < 0.15
+
+
+def test_an_unclassified_tile_beside_a_classified_one(bio, survey_points):
+    east = survey_points.xyz[:, 0] > ORIGIN[0] + 100
+    classes = np.where(east, 1, survey_points.attributes["classification"])
+    cloud = replace(
+        survey_points, attributes={**survey_points.attributes, "classification": classes}
+    )
+    for name, part in {"east.laz": east, "west.laz": ~east}.items():
+        write_las(Path(name), cloud.select(part))
+    bio("plots", "east.laz", "west.laz", *centres(("A", 135, 120, 30)))
+    assert np.quantile(height_errors(clouds("out")["A"], survey_points), 0.95) < 0.15
+
+
+def test_overlapping_tiles_that_were_rounded_apart_count_once(bio, survey_points):
+    write_las(Path("a.laz"), survey_points)
+    write_las(Path("b.laz"), replace(survey_points, xyz=survey_points.xyz + 0.004))
+    bio("plots", "a.laz", "b.laz", *centres(("A", 50, 50, 9)))
+    distance = np.linalg.norm(survey_points.xyz[:, :2] - ORIGIN - 50, axis=1)
+    assert len(clouds("out")["A"]) == (distance <= 9).sum()
+
+
+def test_earlier_plots_outlast_a_failure_and_an_edited_manifest_is_kept(
+    bio, refused, forest, monkeypatch
+):
+    def contents():
+        return {file: file.read_bytes() for file in Path("out").rglob("*") if file.is_file()}
+
+    def fail(*_):
+        raise BioError("no terrain")
+
+    bio("plots", forest / "tiles", *centres(("A", 50, 50, 9)))
+    before = contents()
+    with monkeypatch.context() as patch:
+        patch.setattr("lightning_bio.workflows.plots._covered", fail)
+        refused("plots", forest / "tiles", *centres(("A", 50, 50, 14)))
+    assert contents() == before
+    Path("out/plots.csv").write_text(Path("out/plots.csv").read_text().replace(",9,", ",9.5,"))
+    assert "has been edited" in refused("plots", forest / "tiles", *centres(("A", 50, 50, 9)))
+
+
+def test_ids_and_groups_beside_decimal_commas_stay_apart(bio, forest):
+    rows = ["id;group;x;y;radius", "1.001;1,1;600050,5;4800050;9", "1.002;1,10;600090,5;4800050;9"]
+    Path("es.csv").write_text("\n".join(rows))
+    bio("plots", forest / "tiles", "--plots", "es.csv", "--out", "out")
+    manifest = pd.read_csv("out/plots.csv", dtype=str)
+    assert manifest[["id", "group"]].to_numpy().tolist() == [["1.001", "1.1"], ["1.002", "1.10"]]

@@ -85,3 +85,17 @@ def test_from_python(predicted, trained, one):
 def test_a_checkpoint_does_not_remember_its_back_end(bio, tiny):
     bio("fit", *tiny, "--model.backend", "gather", "--trainer.max_steps", 1, "--run_dir", "run")
     assert Checkpoint.read("run").model().backend == "auto"
+
+
+def test_edited_predictions_are_never_overwritten(predicted, refused, trained, one):
+    predicted(one).assign(checked_by="me").to_csv("out.csv")
+    options = ["--data.path", one, "--out", "out.csv"]
+    assert "has been edited" in refused("predict", "--ckpt_path", trained, *options)
+    assert "checked_by" in Path("out.csv").read_text()
+
+
+def test_the_scores_of_an_earlier_checkpoint_do_not_pass_for_a_later(bio, refused, tiny, trained):
+    bio("fit", *tiny, "--run_dir", "run")
+    bio("test", "--ckpt_path", "run", "--run_dir", "test")
+    shutil.copy(trained / "checkpoints/best.ckpt", "run/checkpoints")
+    assert "checkpoint" in refused("test", "--ckpt_path", "run", "--run_dir", "test")
