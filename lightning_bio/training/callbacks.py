@@ -73,6 +73,8 @@ class RunCheckpoints(Checkpoint):
         # Lightning validates before a requested stop, so the final weights always compete.
         if trainer.global_step >= trainer.estimated_stepping_batches > 0:
             trainer.should_stop = True
+        if trainer.should_stop and trainer.check_val_every_n_epoch:
+            trainer.check_val_every_n_epoch = 1
 
     def on_validation_start(self, trainer: Trainer, model: LightningModule) -> None:
         self._agree(trainer)

@@ -85,6 +85,12 @@ def test_training_in_bf16_learns_and_predicts_in_full_precision(bio, tiny):
     pd.testing.assert_frame_equal(predictions("run"), predictions("test"))
 
 
+@pytest.mark.parametrize("limit", ["--trainer.max_steps", "--trainer.max_epochs"])
+def test_a_run_that_ends_before_its_first_validation_still_has_one(limit, bio, forest_plots):
+    bio("fit", "--config", "forest.yaml", "--data.path", forest_plots, limit, 1, "--run_dir", "run")
+    assert predictions("run")["upper"].notna().all()
+
+
 def test_without_validation_the_last_weights_are_kept_and_there_is_no_interval(bio, tiny):
     bio("fit", *tiny, "--data.val_fraction", 0, "--run_dir", "run")
     assert Checkpoint.read("run").contents["global_step"] == 12
