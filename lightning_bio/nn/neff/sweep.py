@@ -25,7 +25,7 @@ def sweep(photos: Tensor, cameras: Cameras, site: Site, cells: int) -> Tensor:
     planes = int(np.clip((high - low) * cells / 2, _CHUNK, _MAX_PLANES))
     heights = torch.linspace(low, high, planes, device=photos.device)
     footprint = np.median(cameras.centres[:, 2] / cameras.focals)
-    details = [_detail(photo, min(1.0, 0.7 * footprint * cells)) for photo in photos]
+    details = [_detail(photo, min(1.0, footprint * cells)) for photo in photos]
     agreement = [
         _agreement(details, cameras, axis, ground + h[:, None, None]) for h in heights.split(_CHUNK)
     ]
@@ -47,11 +47,9 @@ def _detail(photo: Tensor, shrink: float) -> Tensor:
     image = photo.permute(2, 0, 1)[None] / 255
     red, green, blue = interpolate(image, scale_factor=shrink, mode="bilinear", antialias=True)[0]
     bands = torch.stack([(red + green + blue) / 3, green - (red + blue) / 2])[None]
-    near, far = _box(bands, 5), _box(bands, 15)
-    detail = torch.cat(
-        [(bands - near)[:, :1], _box(bands, 3)[:, :1] - far[:, :1], (bands - far)[:, 1:]], 1
-    )
-    return detail * (_box(detail.square(), 9) + 1e-4).rsqrt()
+    near, far = _box(bands, 3), _box(bands, 7)  # wider ones spread each plant over its ground
+    detail = torch.cat([(bands - near)[:, :1], (near - far)[:, :1], (bands - far)[:, 1:]], 1)
+    return detail * (_box(detail.square(), 5) + 1e-4).rsqrt()
 
 
 def _agreement(details: list[Tensor], cameras: Cameras, axis: Tensor, z: Tensor) -> Tensor:
