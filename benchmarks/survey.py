@@ -95,31 +95,13 @@ def map_scaling(args, scratch):
     forest, plots, model = scratch / "training", scratch / "plots", scratch / "run"
     run(*BIO, "simulate", "forest", forest)
     run(*BIO, "plots", forest / "tiles", "--plots", forest / "plots.csv", "--out", plots)
-    run(
-        *BIO,
-        "fit",
-        "--config",
-        args.config,
-        "--data.path",
-        plots,
-        "--wandb.mode",
-        "disabled",
-        "--run_dir",
-        model,
-    )
+    options = ["--data.path", plots, "--wandb.mode", "disabled", "--run_dir", model]
+    run(*BIO, "fit", "--config", args.config, *options)
     seconds = []
     for points in (args.points, 10 * args.points):
         path = make(forest / "tiles/0_0.laz", scratch / "survey.laz", points)
-        cost = run(
-            *BIO,
-            "map",
-            path,
-            "--ckpt_path",
-            model,
-            "--out",
-            scratch / "map.tif",
-            threads=args.threads,
-        )
+        options = ["--ckpt_path", model, "--out", scratch / "map.tif"]
+        cost = run(*BIO, "map", path, *options, threads=args.threads)
         print(f"{points:>11,} simulated points: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
         seconds.append(cost.seconds)
     return {"map_ratio": round(seconds[1] / seconds[0], 2), "megabytes": round(cost.megabytes)}

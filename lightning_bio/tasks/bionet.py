@@ -184,10 +184,8 @@ class BioNetTask(RegressionTask):
 
     def validated(self, plots: Indices, collected: Floats) -> Floats:
         each = self.fitted.linear_estimates(self.data.descriptors[plots])
-        linear, share = (
-            (self._voices(torch.from_numpy(plots)) * each).sum(0).numpy(),
-            self.linear_share,
-        )
+        linear = (self._voices(torch.from_numpy(plots)) * each).sum(0).numpy()
+        share = self.linear_share
         if share is None:
             share = blend_share(collected, linear, self.data.plots.targets[plots])
         self.fitted = replace(self.fitted, linear_share=share)

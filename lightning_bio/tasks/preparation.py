@@ -37,10 +37,8 @@ class Preparation:
         means = np.array([cloud.means for cloud in clouds])
         variance = np.square([cloud.deviations for cloud in clouds]).mean(0) + means.var(0)
         target = np.sqrt(data.plots.targets[train]) if root else data.plots.targets[train]
-        x, left_out = (
-            np.delete(data.descriptors[train], _DENSITY, axis=1),
-            data.member_folds(members)[train],
-        )
+        x = np.delete(data.descriptors[train], _DENSITY, axis=1)
+        left_out = data.member_folds(members)[train]
         fits = [
             ridge(x[left_out != member], target[left_out != member]) for member in range(members)
         ]

@@ -70,10 +70,8 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
     points = points[torch.from_numpy(times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS)]
     if len(points) < 2:
         raise BioError("the field has no surface where the cameras looked: train it for longer.")
-    colour, features = (
-        np.empty((len(points), 3), np.uint8),
-        np.empty((len(points), model.needs), np.float32),
-    )
+    colour = np.empty((len(points), 3), np.uint8)
+    features = np.empty((len(points), model.needs), np.float32)
     for start in range(0, len(points), _CHUNK):
         rows = slice(start, start + _CHUNK)
         chunk = points[rows].to(model.device)

@@ -51,10 +51,8 @@ def fit(
             data.split_by,
         )
         train(session.trainer, model, data, run, settings.seed, [session.tracker], earlier)
-        frame, scored_on = (
-            session.estimate(model, data, split.test),
-            f"{len(split.test)} held-out plots",
-        )
+        frame = session.estimate(model, data, split.test)
+        scored_on = f"{len(split.test)} held-out plots"
         session.finish(model, data, frame, scored_on, histories=[run.history])
     return run
 

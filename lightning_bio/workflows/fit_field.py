@@ -85,10 +85,8 @@ def _score(session: Session, model: NeFFTask, data: SceneDataModule) -> None:
         "metres_across": 2 * data.site.scale,
         "simulated": data.simulated,
     }
-    shown, history = (
-        pictures(model.to(trainer.strategy.root_device), data),
-        read_history(run.history),
-    )
+    shown = pictures(model.to(trainer.strategy.root_device), data)
+    history = read_history(run.history)
     labels = {"train/colour": "Colour loss", "val/psnr": "Held-out PSNR"} if history else {}
     write_page(
         run.report,

@@ -63,10 +63,10 @@ def poses(
             model.centres, np.array([gps[n] for n in model.names]), ground, level
         )
     else:
-        similarity, frame = (
-            by_distance(dict(zip(model.names, model.centres, strict=True)), distance, ground),
-            Frame(),
+        similarity = by_distance(
+            dict(zip(model.names, model.centres, strict=True)), distance, ground
         )
+        frame = Frame()
     model.transform(*similarity)
     log.info(
         "The ground is tilted by %.1f degrees.", Plane.through(model.points, model.centres).tilt

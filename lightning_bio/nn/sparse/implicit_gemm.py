@@ -64,10 +64,8 @@ def convolve_kernel(  # type: ignore[no-untyped-def]
     for tap in range(taps):
         source = tl.load(table + row * taps + tap, row < rows, other=-1).to(tl.int64)
         for first in tl.static_range(0, c_in, in_tile):
-            across, down = (
-                first + tl.arange(0, in_tile)[None, :],
-                first + tl.arange(0, in_tile)[:, None],
-            )
+            across = first + tl.arange(0, in_tile)[None, :]
+            down = first + tl.arange(0, in_tile)[:, None]
             x = tl.load(features + source * c_in + across, (source >= 0) & (across < c_in), other=0)
             place = (tap * c_in + down) * c_out + column
             matrix = tl.load(weight + place, (down < c_in) & (column < c_out), other=0)
