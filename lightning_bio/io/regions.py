@@ -21,7 +21,8 @@ from lightning_bio.io.survey import Survey
 
 MAX_REGION_POINTS = 100_000_000
 
-_SAMPLE = 100
+_SAMPLE = 100  # points that show whether two tiles hold the same ones
+_ROUNDED_APART = 0.0101  # metres; just over the centimetre to which most tiles are stored
 _HEADER_SLACK = 0.5  # metres; writers round a header's bounds
 
 
@@ -149,7 +150,9 @@ def _copies(ours: Floats, theirs: Floats) -> np.typing.NDArray[np.bool_]:
     tree = KDTree(theirs, balanced_tree=False, compact_nodes=False)
 
     def close(xyz: Floats) -> np.typing.NDArray[np.bool_]:
-        return np.asarray(tree.query(xyz, p=np.inf, distance_upper_bound=0.0101)[0] < np.inf)
+        return np.asarray(
+            tree.query(xyz, p=np.inf, distance_upper_bound=_ROUNDED_APART)[0] < np.inf
+        )
 
     return close(ours) if close(ours[:: len(ours) // _SAMPLE]).mean() > 0.5 else same
 

@@ -24,11 +24,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        path = Path(path).expanduser()
-        if path.is_dir():
-            if not (path / "checkpoints").is_dir():
-                raise BioError(f"{path} holds no trained model: only `bio fit` leaves one.")
-            path = path / "checkpoints/best.ckpt"
+        path = _locate(path)
         with reading(path):
             try:
                 contents = torch.load(path, map_location="cpu", weights_only=True)
@@ -38,9 +34,6 @@ class Checkpoint:
             if version > FORMAT:
                 raise BioError(f"it has format {version}, but this reads {FORMAT}: upgrade.")
         return cls(path, contents)
-
-    def digest(self) -> str:
-        return digest(self.path.read_bytes())
 
     def config(self) -> dict[str, Any]:
         """The `model` and `data` sections, less any whose class is not this package's."""
@@ -99,6 +92,22 @@ class Checkpoint:
                 "is not imported on a checkpoint's word. If you trust it, name it in a --config."
             )
         return kind(**section["init_args"] | changed)
+
+
+def checkpoint_digest(path: str | Path) -> str:
+    """Changes with the file's content, which it does not load."""
+    with reading(path := _locate(path)):
+        return digest(path.read_bytes())
+
+
+def _locate(path: str | Path) -> Path:
+    """A run directory stands for its best checkpoint."""
+    path = Path(path).expanduser()
+    if not path.is_dir():
+        return path
+    if not (path / "checkpoints").is_dir():
+        raise BioError(f"{path} holds no trained model: only `bio fit` leaves one.")
+    return path / "checkpoints/best.ckpt"
 
 
 def _own_class(path: str, base: type[T]) -> type[T] | None:

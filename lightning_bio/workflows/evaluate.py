@@ -16,8 +16,6 @@ from lightning_bio.workflows.session import open_session
 
 Stage = Literal["val", "test"]
 
-_VALIDATION = "validation plots"
-
 
 def evaluate(
     model: RegressionTask,
@@ -35,8 +33,7 @@ def evaluate(
     run = Run.at(run_dir, command)
     data.load(model.needs)
     model.check(data)
-    plots, scored_on = _choose_plots(model.trained_on, data, stage)
-    stage = stage if scored_on == _VALIDATION else "test"  # nobody should tune on held-out scores
+    plots, stage, scored_on = _choose_plots(model.trained_on, data, stage)
     source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
     with open_session(command, model, data, settings or Settings(), run, source) as session:
         if not session.finished:
@@ -45,12 +42,15 @@ def evaluate(
     return session.run
 
 
-def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[Indices, str]:
+def _choose_plots(
+    known: Training, data: PlotDataModule, stage: Stage
+) -> tuple[Indices, Stage, str]:
+    """Unseen plots count as a test whatever was asked, so that nobody tunes on their scores."""
     if spelling(data.target) != spelling(known.target) and data.plots.table.find(known.target):
         raise BioError(f"the model predicts {known.target}, not {data.target}.")
     validated = np.isin(data.fingerprints, known.val_plots)
     if stage == "val" and validated.any():
-        return np.flatnonzero(validated), _VALIDATION
+        return np.flatnonzero(validated), "val", "validation plots"
     if stage == "val":
         data.note("None of these plots was used for validation, so the unseen ones are scored.")
     seen, parts = known.has_seen(data), data.plots.parts
@@ -63,5 +63,6 @@ def _choose_plots(known: Training, data: PlotDataModule, stage: Stage) -> tuple[
     # The same name may be the same ground on another date, or another site's plot 1.
     if namesakes := np.isin(data.plots.group_keys, known.seen_groups)[plots].sum():
         column = data.plots.group_column or "id"
-        return plots, f"new scans, of which {namesakes} share their {column} with training plots"
-    return plots, "held-out plots"
+        shared = f"new scans, of which {namesakes} share their {column} with training plots"
+        return plots, "test", shared
+    return plots, "test", "held-out plots"

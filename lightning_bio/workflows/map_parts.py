@@ -11,7 +11,7 @@ from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cells import Block
 from lightning_bio.io.files import replacing, short_hash
 from lightning_bio.io.regions import tile_boxes
-from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.checkpoint import Checkpoint, checkpoint_digest
 from lightning_bio.workflows.heights import Heights
 
 
@@ -24,25 +24,15 @@ class Parts:
         self.folder, self.blocks = out.with_name(f"{out.name}.parts"), blocks
         survey, terrain = heights.survey, Path(heights.ground)
         ground = _stamp(terrain) if terrain.is_file() else heights.ground
-        shared = (__version__, checkpoint.digest(), ground)
+        shared = (__version__, checkpoint_digest(checkpoint.path), ground, survey.spacing)
         stamps = [(_stamp(tile.path), tile.scale.tolist()) for tile in survey.tiles]
         reaches = tile_boxes(survey)
 
-        def tiles_near(block: Block) -> list[object]:
-            return [stamps[tile] for tile in overlapping(reaches, heights.buffered(block.box))]
+        def name(block: Block) -> str:
+            near = [stamps[tile] for tile in overlapping(reaches, heights.buffered(block.box))]
+            return short_hash((shared, block.box.tolist(), block.shape.tolist(), near))
 
-        self.names = [
-            short_hash(
-                (
-                    shared,
-                    survey.spacing,
-                    block.box.tolist(),
-                    block.shape.tolist(),
-                    tiles_near(block),
-                )
-            )
-            for block in blocks
-        ]
+        self.names = [name(block) for block in blocks]
         self.recipe = short_hash((self.names, survey.crs and survey.crs.to_wkt()))
 
     def done(self, number: int) -> bool:

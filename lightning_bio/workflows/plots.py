@@ -61,14 +61,14 @@ def plots(
     output = Output(out / MANIFEST, "plots")
     output.check([plots])
     ids, boxes = np.array(table.text("id")), np.array([shape.box for shape in shapes])
-    paths = [f"{_CLOUDS}/{safe_name(name)}.laz" for name in ids]
+    files = [f"{safe_name(name)}.laz" for name in ids]
     written_crs = survey.crs.to_wkt() if survey.crs and survey.unit == 1 else None
 
     def cut(number: int, boxed: Cloud, damage: list[Damage]) -> tuple[int, float]:
         if any(len(overlapping(boxes[[number]], tile.box)) for tile in damage):
             return 0, np.nan
         if len(cloud := shapes[number].clip(boxed)):
-            write_las(new / Path(paths[number]).name, replace(cloud, crs=written_crs))
+            write_las(new / files[number], replace(cloud, crs=written_crs))
         return len(cloud), _covered(shapes[number], boxed) if len(cloud) else 0
 
     heights = Heights(survey, ground)
@@ -78,7 +78,10 @@ def plots(
     if not points.any():
         heights.raise_for_damage()
         raise BioError(_all_missed(plots, boxes, survey))
-    added = (paths, *(boxes.mean(axis=1) / survey.unit).round(3).T)
+    added = (
+        [f"{_CLOUDS}/{file}" for file in files],
+        *(boxes.mean(axis=1) / survey.unit).round(3).T,
+    )
     added += (np.round([shape.area for shape in shapes], 3), points, covered.round(2))
     manifest = _with_attributes(pd.DataFrame(dict(zip(_ADDED, added, strict=True))), table.plain())
     output.write_table(manifest := manifest[points > 0])

@@ -15,7 +15,7 @@ from lightning_bio.data.source import SourceDataModule
 from lightning_bio.io.table import write_table
 from lightning_bio.stats.splits import Indices
 from lightning_bio.tasks.base import Task
-from lightning_bio.tasks.checkpoint import Checkpoint
+from lightning_bio.tasks.checkpoint import checkpoint_digest
 from lightning_bio.tasks.regression import RegressionTask
 from lightning_bio.training.ranks import join, on_main
 from lightning_bio.training.report import write_report
@@ -97,7 +97,7 @@ def open_session(
 
         def claim() -> tuple[Run, bool]:
             sources = filter(None, map(config.get, ("init_from", "ckpt_path")))
-            inputs = [digest or data.digest(), *(Checkpoint.read(s).digest() for s in sources)]
+            inputs = [digest or data.digest(), *map(checkpoint_digest, sources)]
             # The shards of a cross-validation all pass through its directory, each for a moment.
             wait = command == "crossval"
             stack.enter_context(run.claim(command, config, "+".join(inputs), wait))
