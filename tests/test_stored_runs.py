@@ -1,0 +1,32 @@
+"""What release 0.1.0 stored must open in every later release, and give what it gave then."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lightning_bio.io.clouds import read_cloud
+
+STORED = Path(__file__).parent / "format1"
+
+
+@pytest.mark.parametrize("name", ["table", "mlr", "galicia", "bionet", "forest"])
+def test_a_stored_run_gives_its_stored_predictions(bio, name):
+    (plots,) = (STORED / name).glob("input*")
+    bio("predict", "--ckpt_path", STORED / name / "run", "--data.path", plots, "--out", "now.csv")
+    then = pd.read_csv(STORED / name / "predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), then, rtol=1e-4)
+
+
+def test_a_stored_field_gives_its_stored_surface(bio):
+    bio("extract", "--ckpt_path", STORED / "neff/run", "--resolution", 48, "--out", "now.ply")
+    now, then = read_cloud(Path("now.ply")), read_cloud(STORED / "neff/surface.ply")
+    np.testing.assert_allclose(now.xyz, then.xyz, atol=1e-4)
+    np.testing.assert_allclose(now.attributes["feature_3"], then.attributes["feature_3"], atol=1e-3)
+    assert now.feature_space == then.feature_space
+
+
+def test_stored_runs_can_be_compared(bio, capsys):
+    bio("compare", STORED / "table/run", STORED / "mlr/run", STORED / "galicia/run")
+    assert "144.6" in capsys.readouterr().out  # the RMSE that the first one stored
