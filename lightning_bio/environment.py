@@ -1,0 +1,43 @@
+"""Defaults that OpenMP, OpenBLAS and Numba read once, as they load. The user's own are kept."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+# An idle thread spins for milliseconds by default, on a core that the thread it waits for may
+# need. Microseconds are enough to bridge the gap between two operators.
+_SHORT_WAITS = {
+    "GOMP_SPINCOUNT": "1000",  # GNU's OpenMP: torch and Numba on Linux
+    "KMP_BLOCKTIME": "0",  # Intel's and LLVM's: Windows, macOS and conda
+}
+
+
+def prepare_environment() -> None:
+    if "OMP_WAIT_POLICY" not in os.environ:
+        for name, value in _SHORT_WAITS.items():
+            os.environ.setdefault(name, value)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # 2 ** 16 cycles
+    _find_writable_caches()
+
+
+def _find_writable_caches() -> None:
+    """In a cluster's container, both the installation and the home may be read-only."""
+    cache = os.environ.get("BIO_CACHE_DIR") or platformdirs.user_cache_dir("lightning_bio")
+    if "BIO_CACHE_DIR" not in os.environ and not _can_create(Path(cache)):
+        # Private, since Numba runs what it finds in its cache.
+        cache = os.environ["BIO_CACHE_DIR"] = tempfile.mkdtemp(prefix="lightning_bio-")
+        atexit.register(shutil.rmtree, cache, ignore_errors=True)
+    if "NUMBA_CACHE_DIR" not in os.environ and not _can_create(Path(__file__).parent):
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(cache, "numba"))
+        if numba := sys.modules.get("numba"):
+            numba.config.reload_config()
+
+
+def _can_create(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    return os.access(nearest, os.W_OK)
