@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lightning_bio.geometry.strays import find_strays
+
 Floats = NDArray[np.floating[Any]]
 
 GROUND, WATER = 2, 9
 NOISE = (7, 18)
+STRUCTURES = (6, 13, 14, 15, 16, 17)  # buildings, wires, pylons and bridges
 
 
 def feature_names(count: int) -> list[str]:
@@ -25,6 +28,7 @@ class Cloud:
     attributes: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (N,)
     crs: str | None = None  # written with the cloud, if its unit is the metre
     feature_space: str | None = None  # the teacher and projection behind its `feature_` attributes
+    normalised: bool = False  # z is known to be height, so its lowest points need not be at zero
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -56,7 +60,7 @@ class Cloud:
         """With z as the height above these (N,) elevations."""
         xyz = self.xyz.copy()
         xyz[:, 2] -= elevation
-        return replace(self, xyz=xyz)
+        return replace(self, xyz=xyz, normalised=True)
 
     def split(self, group: NDArray[Any]) -> Iterator[tuple[int, Self]]:
         """The points of each (N,) group that has any."""
@@ -86,10 +90,20 @@ class Cloud:
         return self.attributes.get(name)
 
     def without_noise(self) -> Self:
-        """Drop points that are withheld, classed as noise, or have no finite position."""
-        bad = self.has_class(*NOISE)
+        """Only vegetation and ground, for plots and for map cells alike.
+
+        Points go that are withheld, not finite, classed as noise or as a structure, or stray.
+        """
+        bad = self.has_class(*NOISE, *STRUCTURES)
         if not np.isfinite(self.xyz).all():
             bad |= ~np.isfinite(self.xyz).all(axis=1)
         if "withheld" in self.attributes:
             bad |= self.attributes["withheld"] != 0
-        return self.select(~bad) if bad.any() else self
+        cloud = self.select(~bad) if bad.any() else self
+        if not (strays := find_strays(cloud.xyz)).any():
+            return cloud
+        # Water gives few returns, and so does the ground under a closed canopy.
+        strays &= ~cloud.has_class(WATER)
+        if strays[ground := cloud.has_class(GROUND)].all():
+            strays &= ~ground
+        return cloud.select(~strays)

@@ -3,9 +3,8 @@
 import hashlib
 import os
 import re
-import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +13,14 @@ from bs4.dammit import UnicodeDammit
 from filelock import FileLock
 
 from lightning_bio.errors import BioError
+
+Paths = str | Path | Iterable[str | Path]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """One path or several. A string is one path, not a sequence of letters."""
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [Path(path).expanduser() for path in several]
 
 
 def read_text(path: Path, size: int = -1) -> str:
@@ -36,29 +43,31 @@ def reading(path: Path) -> Iterator[None]:
         raise BioError(f"{path}: {error}") from error
     except Exception as error:  # each parser has its own exceptions for a damaged file
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise BioError(f"{path}: cannot be read; it may be truncated ({cause}).") from error
+        raise BioError(f"{path}: cannot be read ({cause}).") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the output, not its temporary file, when the disk is full or read-only."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise BioError(f"{path}: cannot be written ({cause}); what it held is kept.") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only once it is completely written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def filling(folder: Path) -> Iterator[Path]:
-    """Yield a temporary folder, whose files move into `folder` only once all are written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as new:
-        yield Path(new)
-        for file in sorted(Path(new).iterdir()):
-            file.replace(folder / file.name)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            if temporary.exists():
+                temporary.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -68,13 +77,10 @@ def write_text(path: Path, text: str) -> None:
 
 def write_durably(path: Path, content: bytes | memoryview) -> None:
     """The file is replaced only once the new content is on the disk, so a node may fail."""
-    try:
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise BioError(f"{path}: {error.strerror}; what it held before is kept.") from error
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def made_once(path: Path, write: Callable[[Path], object]) -> Path:

@@ -18,8 +18,9 @@ MANIFEST = "plots.csv"
 _MOST_THREADS = 8  # each holds a whole cloud
 
 
-def read_manifest(path: Path) -> Table:
+def read_manifest(path: str | Path) -> Table:
     """A table with a `path` column. A folder stands for its `plots.csv` or its clouds."""
+    path = Path(path)
     if not path.exists():
         raise BioError(f"{path}: no such file or folder.")
     if path.is_dir():
@@ -64,8 +65,9 @@ def map_clouds(
 
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         results = list(pool.map(attempt, cloud_paths(manifest)))
+    listed = manifest.path.is_file()
     problems = [
-        f"{manifest.place(row)} (plot {ids[row]}): " * manifest.path.is_file() + str(result)
+        f"{manifest.place(row)} (plot {ids[row]}): {result}" if listed else str(result)
         for row, result in enumerate(results)
         if isinstance(result, BioError)
     ]

@@ -1,10 +1,6 @@
-"""A command's output file, which may replace only that command's earlier one, as it was written.
+"""A command's output, which may replace only that command's earlier one."""
 
-A hidden file beside the outputs holds their digests. That tells them from a namesake, and from
-one into which somebody has since typed measurements.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,42 +8,70 @@ from pathlib import Path
 import pandas as pd
 
 from lightning_bio.errors import BioError
-from lightning_bio.io.files import digest, replacing
-from lightning_bio.io.table import WORKBOOKS, write_table
+from lightning_bio.io.files import digest, writing
+from lightning_bio.io.scratch import scratch
+from lightning_bio.io.table import write_delimited
 
+_TABLES = (".csv", ".tsv", ".txt", "")
+_OTHER_FORMATS = {"compare": (".html", ".htm")}  # the commands whose output is no table
 _RECEIPTS = ".lightning_bio"
+
+
+def check_output(
+    path: Path,
+    suffixes: Collection[str] | None = None,
+    is_ours: Callable[[Path], bool] | None = None,
+    inputs: Iterable[Path] = (),
+) -> None:
+    """The one guard against overwriting. Call it before the work, so that a refusal wastes none.
+
+    Without `suffixes` the output is a folder. Without `is_ours` it must be new.
+    """
+    if suffixes is not None and (path.is_dir() or path.suffix.lower() not in suffixes):
+        raise BioError(f"{path}: name a {' or '.join(filter(None, suffixes))} file to write.")
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if any(given.exists() and path.samefile(given) for given in inputs):
+        raise BioError(f"{path} is one of the inputs: name another file to write.")
+    if is_ours is None:
+        raise BioError(f"{path} exists already, and is left as it is: name another output.")
+    if not is_ours(path):
+        raise BioError(
+            f"{path} holds something else, or has been edited, and is left as it is: "
+            "move it, or name another output."
+        )
 
 
 @dataclass(frozen=True)
 class Output:
+    """A file with no room for a mark of ours, such as a table.
+
+    A hidden file beside it holds its digest. That tells it from a namesake, and from one into
+    which somebody has since typed measurements.
+    """
+
     path: Path
     command: str
 
     def check(self, inputs: Iterable[Path] = ()) -> None:
-        """Call it before the work, so that a refusal wastes none."""
-        path, receipts = self.path, self.path.parent / _RECEIPTS
-        if path.is_dir() or path.suffix.lower() in WORKBOOKS:
-            raise BioError(f"{path} is a folder or a workbook: name a plain file to write.")
-        if not path.is_file() or not path.stat().st_size:
-            return
-        if any(given.exists() and path.samefile(given) for given in inputs):
-            raise BioError(f"{path} is one of the inputs: name another file to write.")
-        if not (receipts.is_file() and self._receipt(path) in receipts.read_text()):
-            raise BioError(
-                f"{path} holds something else, or has been edited, and is left as it is: "
-                "move it, or name another output."
-            )
+        suffixes = _OTHER_FORMATS.get(self.command, _TABLES)
+        check_output(self.path, suffixes, self._has_receipt, inputs)
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        with replacing(self.path) as temporary:
-            yield temporary
+        with writing(self.path), scratch(self.path.parent) as folder:
+            yield (temporary := folder / self.path.name)
             with (self.path.parent / _RECEIPTS).open("a") as receipts:
                 print(self._receipt(temporary), file=receipts)
+            temporary.replace(self.path)
 
     def write_table(self, table: pd.DataFrame) -> None:
         with self.writing() as temporary:
-            write_table(temporary, table)
+            write_delimited(temporary, table)
+
+    def _has_receipt(self, path: Path) -> bool:
+        receipts = path.parent / _RECEIPTS
+        return receipts.is_file() and self._receipt(path) in receipts.read_text()
 
     def _receipt(self, content: Path) -> str:
         return f"{self.command} {digest(content.read_bytes())}"

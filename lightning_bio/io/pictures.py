@@ -9,9 +9,9 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from PIL import Image
 
-from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.files import reading, replacing
+from lightning_bio.io.outputs import check_output
 
 _PIXELS = 1200
 _SOFTWARE = "lightning_bio"
@@ -19,12 +19,12 @@ _SOFTWARE = "lightning_bio"
 
 def check_picture(png: Path) -> None:
     """Refuse to write over anything but an earlier picture of ours."""
-    if png.suffix.lower() != ".png":
-        raise BioError(f"{png}: name a .png file.")
-    if png.exists():
-        with reading(png), Image.open(png) as image:
-            if image.info.get("Software") != _SOFTWARE:
-                raise BioError("it holds another picture, and is left as it is: name another file.")
+    check_output(png, [".png"], _is_ours)
+
+
+def _is_ours(png: Path) -> bool:
+    with reading(png), Image.open(png) as image:
+        return image.info.get("Software") == _SOFTWARE
 
 
 def write_clouds(png: Path, clouds: Mapping[str, Floats]) -> None:

@@ -1,7 +1,6 @@
 """The one reader and the one writer of tables."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections import Counter
@@ -20,8 +19,13 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io import numbers
 from lightning_bio.io.files import read_text, reading, replacing
+from lightning_bio.io.gis import GIS_FILES, ROW_KEYS, Layer, cell_text, read_layer
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PLOT_IDS = (
+    *("id", "plot_id", "plot", "plot_no", "plot_number", "plot_name", "plot_code"),
+    *("stand_id", "stand", "stand_no", "stand_number"),
+)
 
 _DELIMITERS = "\t;|,"  # the comma last: where another splits as evenly, commas are decimal
 _FORMULA = ("=", "+", "-", "@")
@@ -41,6 +45,7 @@ class Table:
     cells: pd.DataFrame
     delimiter: str = ","  # which hints at the decimal mark
     borrowed: Mapping[str, "Table"] = field(default_factory=dict)  # where joined columns are from
+    borrowed_rows: Mapping[int, int] = field(default_factory=dict)  # our row numbers to theirs
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -98,16 +103,40 @@ class Table:
     def plain(self) -> pd.DataFrame:
         """The cells with decimal points and no digit groups, fit to be written under commas."""
         cells = self.cells.copy()
-        for column in cells.columns if self.delimiter != "," else ():
-            is_id = spelling(column) == "id"
-            if not is_id and self._mark(column) == "," and not self.numbers(column)[1]:
+        for column in cells.columns:
+            if spelling(column) in ("id", "filetitle", "path") or self._mark(column) != ",":
+                continue
+            values, unread = self.numbers(column)
+            if len(unread) < np.isfinite(values).sum():
                 cells[column] = cells[column].map(numbers.with_decimal_point)
         return cells
 
-    def place(self, position: int) -> str:
-        """Where a row is, for a message. A folder's list of clouds has no rows to point at."""
-        row = "" if self.path.is_dir() else f", row {self.cells.index[position]}"
-        return f"{self.path}{row}"
+    def place(self, position: int, column: str | None = None) -> str:
+        """Where a row is, for a message; or a cell, which may have come from another table."""
+        row = self.cells.index[position]
+        if column in self.borrowed:
+            source, theirs = self.borrowed[column].path, self.borrowed_rows.get(row)
+            return str(source) if theirs is None else f"{source}, row {theirs}"
+        # A folder's list of clouds has no rows to point at.
+        return str(self.path) if self.path.is_dir() else f"{self.path}, row {row}"
+
+    def join(self, key: str, other: "Table", other_key: str) -> Self:
+        """Add the other's columns, in place of their namesakes, and blank where it lacks an id."""
+        theirs, ids = other.cells.drop_duplicates(other_key), self.text(key)
+        row_of = dict(zip(theirs[other_key], theirs.index, strict=True))
+        added = theirs.set_index(other_key).reindex(ids, fill_value="").set_axis(self.cells.index)
+        added = added[
+            [name for name in added.columns if spelling(name) not in (spelling(key), "path")]
+        ]
+        names = set(map(spelling, added.columns))
+        kept = self.cells[[name for name in self.cells.columns if spelling(name) not in names]]
+        rows = zip(self.cells.index, ids, strict=True)
+        return replace(
+            self,
+            cells=kept.join(added),
+            borrowed=dict.fromkeys(added.columns, other),
+            borrowed_rows={row: row_of[name] for row, name in rows if name in row_of},
+        )
 
     def with_columns(self, **columns: Any) -> Self:
         return replace(self, cells=self.cells.assign(**columns))
@@ -117,23 +146,44 @@ class Table:
         return replace(self, cells=self.cells.iloc[keep])
 
 
-def read_table(path: Path) -> Table:
-    """Read a delimited text file, or the first filled sheet of a workbook."""
+def read_table(path: str | Path) -> Table:
+    """Read delimited text, the first filled sheet of a workbook, or a GIS file's attributes."""
+    path = Path(path)
     with reading(path):
         if path.suffix.lower() in WORKBOOKS:
             return Table(path, _below_header(_workbook_rows(path)))
-        text = read_text(path)
-        delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(text, delimiter))
-        return Table(path, _below_header(list(_split(text, delimiter))), delimiter)
+        if path.suffix.lower() in GIS_FILES:
+            return attribute_table(path, read_layer(path))
+        lines = re.sub(r"\r\n?", "\n", read_text(path)).split("\n")
+        delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(lines, delimiter))
+        return Table(path, _below_header(list(_split(lines, delimiter))), delimiter)
+
+
+def attribute_table(path: Path, layer: Layer) -> Table:
+    """With the layer's keys. Keys that somebody chose are its ids, unless an attribute is."""
+    table = Table(path, layer.cells)
+    if layer.keys is None:
+        return table
+    keys = pd.Series(layer.keys, layer.cells.index, dtype=object)
+    table = table.with_columns(**{layer.key_name: keys})
+    if layer.key_name.lower() in ROW_KEYS or table.find(*PLOT_IDS):
+        return table
+    return table.with_columns(id=keys)
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
-    """Write a CSV file in which a spreadsheet finds no formula. `read_table` restores the text."""
+    """Replace a file with this table, once all of it is written."""
+    with replacing(path) as temporary:
+        write_delimited(temporary, frame)
+
+
+def write_delimited(path: Path, frame: pd.DataFrame) -> None:
+    """CSV, or TSV, in which a spreadsheet finds no formula. `read_table` restores the text."""
     safe = frame.rename(columns=_escape)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_escape)
-    with replacing(path) as temporary:
-        safe.to_csv(temporary, index=False, lineterminator="\n")
+    delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
+    safe.to_csv(path, sep=delimiter, index=False, lineterminator="\n")
 
 
 def _escape(cell: Any) -> Any:
@@ -145,14 +195,39 @@ def _unescape(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA) else cell
 
 
-def _split(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    """Rows of cells. A quoted cell may run over several lines, unless those look like rows."""
+    usual = max(1, np.median([line.count(delimiter) for line in lines[:200] if line] or [0]))
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+
+    def check_quotes(first: int) -> None:
+        spanned = [line for line in lines[first : reader.line_num] if line.strip()]
+        if (
+            len(spanned) > 1
+            and sum(line.count(delimiter) >= usual for line in spanned) > len(spanned) / 2
+        ):
+            raise BioError(
+                f'row {first + 1} opens a quotation mark (") that swallows the rows below it. '
+                "Close it in that row, or delete it."
+            )
+
+    first = 0
+    try:
+        for row in reader:
+            check_quotes(first)
+            first = reader.line_num
+            yield row
+    except csv.Error:  # a cell of enormous length
+        check_quotes(first)
+        raise
 
 
-def _evenness(text: str, delimiter: str) -> int:
-    """How many of the first rows this delimiter splits into one same number of cells."""
-    widths = Counter(len(row) for row in islice(_split(text, delimiter), 200) if len(row) > 1)
-    return max(widths.values(), default=0)
+def _evenness(lines: list[str], delimiter: str) -> int:
+    """How many of the first lines this delimiter splits into one same number of cells."""
+    rows = (
+        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines[:200]
+    )
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
 def _workbook_rows(path: Path) -> list[list[str]]:
@@ -161,7 +236,7 @@ def _workbook_rows(path: Path) -> list[list[str]]:
     def as_text(cell: Any) -> str:
         if isinstance(cell, datetime) and cell.time() == time():
             cell = cell.date()
-        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        return cell_text(cell)
 
     with CalamineWorkbook.from_path(path) as book:
         sheets = (

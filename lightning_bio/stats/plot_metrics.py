@@ -1,11 +1,12 @@
 """Metrics for a list of cloud files."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
+import yaml
 from numpy.typing import NDArray
 
 from lightning_bio.errors import BioError, listing, raise_problems
@@ -16,7 +17,9 @@ from lightning_bio.io.clouds import Units, read_cloud
 from lightning_bio.io.files import reading
 from lightning_bio.io.manifest import map_clouds
 from lightning_bio.io.table import Table
-from lightning_bio.stats.metric_names import AREA, MIN_POINTS, metric_names
+from lightning_bio.stats.metric_names import AREA, MIN_POINTS, THINNED, metric_names, min_heights
+
+SETTINGS = "Metric settings"  # a column of text, in which `bio metrics` records its own
 
 _GROUND_TOLERANCE, _LOWEST_POINT, _TALLEST_TREE = 1.0, 12.0, 130.0
 
@@ -31,11 +34,46 @@ class MetricSettings:
     def __post_init__(self) -> None:
         if self.pulse_density is not None and self.pulse_density <= 0:
             raise BioError("pulse_density must be positive.")
+        if self.units not in get_args(Units):
+            raise BioError(f"units must be one of {listing(get_args(Units))}.")
+
+    @classmethod
+    def from_table(cls, table: Table) -> Self | None:
+        """How a table's metrics were measured, or None if it does not say.
+
+        `bio metrics` records every setting. FUSION's names give only the minimum height.
+        """
+        if column := table.find(SETTINGS):
+            first, *others = recorded = table.text(column)
+            if other := next((row for row, text in enumerate(others, 1) if text != first), None):
+                raise BioError(
+                    f"{table.place(other)} was measured with '{recorded[other]}', but the first "
+                    f"row with '{first}'. Measure all the plots alike, with `bio metrics`."
+                )
+            with reading(table.path):
+                pairs = (word.split("=") for word in first.split())
+                return cls(**{name: yaml.safe_load(value) for name, value in pairs})
+        if not (heights := min_heights(table.cells.columns)):
+            return None
+        thinned = float(table.numbers(THINNED)[0][0]) if THINNED in table.cells else None
+        return cls(max(filter(None, heights), default=heights[-1]), thinned)
+
+    @property
+    def columns(self) -> dict[str, str | float]:
+        """What `from_table` reads."""
+        words = (
+            f"{name}={'null' if value is None else value}" for name, value in asdict(self).items()
+        )
+        columns: dict[str, str | float] = {SETTINGS: " ".join(words)}
+        if self.pulse_density:
+            columns[THINNED] = self.pulse_density
+        return columns
 
     @property
     def attributes(self) -> set[str]:
         """What the metrics read of the points."""
-        return {"intensity", "return_number", *["gps_time"] * bool(self.pulse_density)}
+        pulses = {"gps_time", "number_of_returns"} if self.pulse_density else set()
+        return {"intensity", "return_number", *pulses}
 
     def measure(self, cloud: Cloud, cell: NDArray[Any], count: int) -> Floats:
         """(count, 48) for a cloud of heights, from (N,) the plot or cell of each point."""
@@ -64,7 +102,7 @@ def plot_metrics(
     }
     notes = [f"{gap}: {listing(np.array(ids)[rows])}." for gap, rows in gaps.items() if rows.any()]
     if sum(noise):
-        notes.append(f"Left out {sum(noise):,} points that are withheld, noise or not finite.")
+        notes.append(f"Left out {sum(noise):,} points that are noise, strays, buildings or wires.")
     return frame if manifest.find(AREA) else frame.assign(**{AREA: np.round(areas, 2)}), notes
 
 

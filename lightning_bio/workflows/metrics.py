@@ -6,26 +6,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from lightning_bio.errors import BioError, listing
+from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.io.clouds import Units
+from lightning_bio.io.files import Paths, as_paths
 from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest, with_cloud_ids
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.table import Table, spelling
+from lightning_bio.io.totals import total_problems
 from lightning_bio.stats.metric_names import THINNED
-from lightning_bio.stats.plot_metrics import MetricSettings, plot_metrics
+from lightning_bio.stats.plot_metrics import SETTINGS, MetricSettings, plot_metrics
 
 log = logging.getLogger(__name__)
 
 
 def metrics(
-    paths: list[Path],
-    out: Path | None = None,
+    paths: Paths,
+    out: str | Path | None = None,
     min_height: float | None = 2.0,
     pulse_density: float | None = None,
     units: Units = "m",
     normalise: bool = False,
     cell: float | None = None,
     ground: str = "auto",
+    crs: str | None = None,
 ) -> pd.DataFrame:
     """The Galician paper's 48 metrics under FUSION's names, one row per cloud or per cell.
 
@@ -39,12 +42,14 @@ def metrics(
         cell: Take the clouds as the tiles of a survey, and measure cells this many metres wide.
         ground: For cells: `auto` uses the ground class, or finds the ground; `none` takes z as
             the height; anything else is a terrain raster.
+        crs: For cells: the CRS of tiles that state none, such as EPSG:25829.
     """
+    paths, out = as_paths(paths), None if out is None else Path(out)
     settings = MetricSettings(min_height, pulse_density, units, normalise)
     if cell is None:
-        if ground != "auto":
-            raise BioError("--ground is for --cell. To cut plots with it, use `bio plots`.")
-        manifest = _merged([_with_ids(read_manifest(Path(path))) for path in paths])
+        if ground != "auto" or crs:
+            raise BioError("--ground and --crs are for --cell. To cut plots, use `bio plots`.")
+        manifest = _merged([_with_ids(read_manifest(path)) for path in paths])
         _check_output(out, [*paths, manifest.path])
         return _written(_of_clouds(manifest, settings, out), settings, out)
     from lightning_bio.io.survey import Survey  # these are slow to import
@@ -52,7 +57,7 @@ def metrics(
     from lightning_bio.workflows.heights import Heights
 
     _check_output(out, paths)
-    heights = Heights(Survey.open(paths, units), ground)
+    heights = Heights(Survey.open(paths, units, crs), ground)
     table = _written(survey_metrics(heights, cell, settings), settings, out)
     heights.raise_for_damage()
     return table
@@ -60,14 +65,13 @@ def metrics(
 
 def _check_output(out: Path | None, inputs: list[Path]) -> None:
     if out is not None:
-        Output(Path(out), "metrics").check(map(Path, inputs))
+        Output(out, "metrics").check(inputs)
 
 
 def _written(table: pd.DataFrame, settings: MetricSettings, out: Path | None) -> pd.DataFrame:
-    if settings.pulse_density:
-        table[THINNED] = settings.pulse_density
+    table = table.assign(**settings.columns)
     if out is not None:
-        Output(Path(out), "metrics").write_table(table)
+        Output(out, "metrics").write_table(table)
         log.info("Wrote %s rows of metrics to %s", f"{len(table):,}", out)
     return table
 
@@ -77,10 +81,10 @@ def _of_clouds(manifest: Table, settings: MetricSettings, out: Path | None) -> p
     values, notes = plot_metrics(manifest, ids, settings)
     for note in notes:
         log.warning(note)
-    replaced = {spelling(name) for name in ("FileTitle", THINNED, *values.columns)}
+    replaced = {spelling(name) for name in ("FileTitle", THINNED, SETTINGS, *values.columns)}
     kept = manifest.cells[[name for name in manifest.cells if spelling(name) not in replaced]]
     # Paths are relative to the table that holds them, so the output is a manifest too.
-    base = Path(out).resolve().parent if out else Path.cwd()
+    base = out.resolve().parent if out else Path.cwd()
     kept = kept.assign(**{manifest.require("path"): [_relative(cloud, base) for cloud in clouds]})
     table = pd.concat([kept, values], axis=1).reset_index(drop=True)
     table.insert(0, "FileTitle", ids)
@@ -88,12 +92,13 @@ def _of_clouds(manifest: Table, settings: MetricSettings, out: Path | None) -> p
 
 
 def _with_ids(manifest: Table) -> Table:
+    """Also with decimal points, as the metrics beside its columns will have."""
     manifest = with_cloud_ids(manifest)
-    return (
-        manifest
-        if manifest.find("id")
-        else manifest.with_columns(id=manifest.text(manifest.require("FileTitle")))
-    )
+    if not manifest.find("id"):
+        manifest = manifest.with_columns(id=manifest.text(manifest.require("FileTitle")))
+    if manifest.path.is_file():
+        raise_problems(total_problems(manifest, manifest.require("id")))
+    return Table(manifest.path, manifest.plain())
 
 
 def _merged(manifests: list[Table]) -> Table:

@@ -12,12 +12,13 @@ from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.geometry.plot_shapes import PlotShape
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.files import filling, safe_name
+from lightning_bio.io.files import safe_name
 from lightning_bio.io.las import write_las
 from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.regions import Damage
+from lightning_bio.io.scratch import filling
 from lightning_bio.io.survey import Survey, parse_crs
 from lightning_bio.io.table import spelling
 from lightning_bio.stats.metric_names import AREA

@@ -1,0 +1,58 @@
+"""Returns far from all the others: birds, haze, and echoes from under the ground."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_GAP = 15.0  # metres; a lone crown may stand nearly this far above everything else
+_VOXEL = _GAP / 2  # so voxels that touch never bridge a gap
+_BULK = 0.05  # a group with this share of the points is the scene itself
+_REACH = 2**19  # voxels either side of the middle; three such indices fit one integer
+
+
+def find_strays(xyz: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """(N,) the points of groups that are too small to be a tree, for how far off they are.
+
+    A group one gap away is stray if it has fewer points than a square metre of the cloud; two
+    gaps away, than four square metres; and so on.
+    """
+    strays = np.zeros(len(xyz), bool)
+    if len(xyz) * _BULK <= 1 or all(np.ptp(values) < _GAP for values in xyz.T):
+        return strays
+    from scipy.spatial import KDTree  # slow to import
+
+    keys = _voxel_keys(xyz)
+    voxels, counts = np.unique(keys, return_counts=True)
+    group_of_voxel = _touching_groups(voxels)
+    sizes = np.bincount(group_of_voxel, counts)
+    is_bulk = sizes >= _BULK * len(xyz)
+    if is_bulk.all() or sizes[is_bulk].sum() < 0.8 * len(xyz):  # scattered all over
+        return strays
+    group = group_of_voxel[np.searchsorted(voxels, keys)]
+    apart = ~is_bulk[group]
+    bulk = KDTree(xyz[~apart], balanced_tree=False, compact_nodes=False)
+    gaps = np.full(len(sizes), np.inf)
+    np.minimum.at(gaps, group[apart], bulk.query(xyz[apart], p=np.inf)[0])
+    columns = np.bincount(np.unique(voxels >> 20, return_inverse=True)[1], counts)
+    density = np.quantile(columns, 0.75) / _VOXEL**2
+    is_stray = ~is_bulk & (gaps >= _GAP) & (sizes / density < (gaps / _GAP) ** 2)
+    return np.asarray(is_stray[group])
+
+
+def _voxel_keys(xyz: NDArray[np.floating]) -> NDArray[np.int64]:
+    keys = np.zeros(len(xyz), np.int64)
+    for values in xyz.T:
+        middle = np.median(values[:: len(values) // 100 + 1])
+        steps = values / _VOXEL + (_REACH - middle / _VOXEL)
+        keys <<= 20
+        keys |= steps.clip(0, 2 * _REACH - 1, out=steps).astype(np.int64)
+    return keys
+
+
+def _touching_groups(voxels: NDArray[np.int64]) -> NDArray[np.int32]:
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import KDTree
+
+    places = (voxels[:, None] >> (40, 20, 0)) % 2**20
+    pairs = KDTree(places).query_pairs(1, p=np.inf, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(voxels),) * 2)
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
