@@ -1,32 +1,33 @@
-"""Weights & Biases. Whatever goes wrong with it, the run carries on."""
+"""What a run sends to Weights & Biases. Whatever goes wrong with that, the run carries on."""
 
 import logging
-import netrc
 import os
-import shlex
+import signal
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, Self
-from urllib.parse import urlparse
+from contextlib import contextmanager
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from lightning.pytorch.loggers import Logger
 
 from lightning_bio.errors import listing
 from lightning_bio.io.table import spelling
+from lightning_bio.signals import Stopped
 from lightning_bio.tasks.scores import SCORES
 from lightning_bio.training.history import read_history
 from lightning_bio.training.run import Run
 from lightning_bio.training.settings import WandbOptions
 
+if TYPE_CHECKING:  # wandb takes a second to import, so it waits until it is used
+    from lightning_bio.training.wandb_run import WandbRun
+
 log = logging.getLogger(__name__)
 
 # The manifest's other columns, plot coordinates among them, stay on this machine.
-_SHARED_COLUMNS = ("id", "prediction", "target", "lower", "upper", "repeat", "fold")
-# System monitoring probes cloud metadata addresses, and offline means no connection at all.
-_NO_CONNECTIONS = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+_SHARED_COLUMNS = ("id", "variable", "prediction", "target", "lower", "upper", "repeat", "fold")
 _LONGEST_TAG = 64
+_KILLED = 255  # the exit code by which W&B knows Ctrl-C
 
 
 class Tracker(Logger):
@@ -37,7 +38,7 @@ class Tracker(Logger):
     def __init__(self, run: Run, options: WandbOptions, tags: Sequence[str] = ()) -> None:
         super().__init__()
         self.run, self.options, self.tags = run, options, tags
-        self.experiment: Any = None
+        self.wandb_run: WandbRun | None = None
         self.takes_steps = True
 
     def __enter__(self) -> Self:
@@ -46,115 +47,137 @@ class Tracker(Logger):
         if mode == "disabled" or (self._is_fold and "WANDB_SWEEP_ID" in os.environ):
             return self
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        if mode not in ("offline", "dryrun") and _logged_in():
-            with _surviving("could not be reached"):
-                self._start(offline=False)
-        if self.experiment is None:
-            with _surviving("could not start"):
-                self._start(offline=True)
+        os.environ.setdefault("WANDB_SILENT", "true")
+        with _surviving("could not start"):
+            import wandb
+
+            mode = mode or wandb.setup().settings.mode  # as `wandb offline` has set it
+            if mode != "disabled":
+                self._start(offline=mode in ("offline", "dryrun"))
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        experiment, self.experiment = self.experiment, None
-        if experiment is not None:
-            if failure is None and self.options.checkpoint and self.run.best.is_file():
-                with _surviving("did not take the checkpoint"):
-                    experiment.log_artifact(self.run.best, f"model-{experiment.id}", "model")
-            with _surviving("could not finish"):
-                try:
-                    experiment.finish(exit_code=int(failure is not None))
-                except ConnectionError:  # a scheduler's SIGTERM also ends W&B's own process
-                    import wandb
-
-                    wandb.teardown()
+    def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
+        wandb_run, self.wandb_run = self.wandb_run, None
+        if wandb_run is None:
+            return
+        if failure is None and self.options.checkpoint and self.run.best.is_file():
+            with _surviving("did not take the checkpoint"):
+                name = f"model-{wandb_run.client.id}"
+                wandb_run.client.log_artifact(str(self.run.best), name, "model")
+        stopped_by = failure.number if isinstance(failure, Stopped) else None
+        with _surviving("could not finish"):
+            if stopped_by == signal.SIGINT or isinstance(failure, KeyboardInterrupt):
+                wandb_run.finish(_KILLED, preempted=False)
+            else:
+                wandb_run.finish(int(failure is not None), preempted=stopped_by is not None)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        if self.experiment is not None and self.takes_steps:
+        if self.wandb_run is not None and self.takes_steps:
             self.takes_steps = False  # one warning is enough
             with _surviving("stopped taking the history"):
-                self.experiment.log({**metrics, "step": (step or 0) + 1})
+                self.wandb_run.log_row({**metrics, "step": (step or 0) + 1})
                 self.takes_steps = True
 
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
         """The whole config was sent at the start."""
 
     def log_results(self, stage: str, scores: Mapping[str, Any], predictions: pd.DataFrame) -> None:
-        if self.experiment is None:
+        if self.wandb_run is None:
+            return
+        client, variables = self.wandb_run.client, scores.get("variables", {})
+        with _surviving("did not take the results"):
+            about = {"target": list(variables) or scores["target"]}
+            client.config.update(
+                about | {"fingerprint": scores["fingerprint"]}, allow_val_change=True
+            )
+            summary = about | {"simulated": scores["simulated"]} | _summary(stage, scores)
+            for name, of_variable in variables.items():
+                summary |= _summary(stage, of_variable, f"{name}/")
+            if (objective := self._objective(scores)) is not None:
+                summary["val/best_rmse"] = objective
+            client.summary.update(summary)
+            client.log(_media(predictions[self._shared_columns(predictions)]))
+
+    def log_pictures(self, pictures: Mapping[str, Any], scores: Mapping[str, float]) -> None:
+        if self.wandb_run is None:
             return
         import wandb
 
-        summary = {f"{stage}/{name}": scores[name] for name in ("n", "coverage", *SCORES)}
-        summary |= {f"baseline/{name}": scores["baseline"][name] for name in SCORES}
-        if errors := [
-            row["val/rmse"] for row in read_history(self.run.history) if "val/rmse" in row
-        ]:
-            summary["val/best_rmse"] = min(errors)
-        with _surviving("did not take the results"):
-            self.experiment.config.update(
-                {"fingerprint": scores["fingerprint"]}, allow_val_change=True
-            )
-            self.experiment.summary.update(summary | {"simulated": scores["simulated"]})
-            asked = {spelling(name): name for name in self.options.columns}
-            more = [name for name in predictions.columns if asked.pop(spelling(name), None)]
-            if asked:
-                log.warning("--wandb.columns: there is no column %s.", listing(asked.values()))
-            shared = predictions.filter([*dict.fromkeys([*_SHARED_COLUMNS, *more])])
-            points = wandb.Table(dataframe=predictions[["target", "prediction"]])
-            scatter = wandb.plot.scatter(
-                points, "target", "prediction", "Predicted against measured"
-            )
-            self.experiment.log({"predictions": wandb.Table(dataframe=shared), "scatter": scatter})
-
-    def log_pictures(self, pictures: Mapping[str, Any], scores: Mapping[str, float]) -> None:
-        if self.experiment is not None:
-            import wandb
-
-            with _surviving("did not take the pictures"):
-                self.experiment.summary.update(dict(scores))
-                self.experiment.log({name: wandb.Image(image) for name, image in pictures.items()})
+        client = self.wandb_run.client
+        with _surviving("did not take the pictures"):
+            client.summary.update(dict(scores))
+            client.log({name: wandb.Image(image) for name, image in pictures.items()})
 
     @property
     def _is_fold(self) -> bool:
         return bool(self.run.identity["command"] == "fold")
 
     def _start(self, offline: bool) -> None:
-        import wandb
+        from lightning_bio.training.wandb_run import WandbRun
 
         path = self.run.path.resolve()
         whole = Run(path.parents[1] if self._is_fold else path)
         grouped = whole.identity["command"] == "crossval"
-        settings: dict[str, Any] = {"silent": True, "console": "off", "init_timeout": 30}
-        settings |= _NO_CONNECTIONS if offline else {}
-        self.experiment = wandb.init(
-            mode="offline" if offline else None,
+        self.wandb_run = WandbRun(
+            offline=offline,
+            resumed=self.run.history.is_file(),
             project=self.options.project or os.environ.get("WANDB_PROJECT", "lightning_bio"),
             entity=self.options.entity,
             dir=whole.path,
             id=self.run.identity["id"],
-            resume=None if offline else "allow",
-            reinit="create_new",
             name=f"{whole.path.name}/{path.name}" if self._is_fold else path.name,
             group=f"{whole.path.name}-{whole.identity['id']}" if grouped else None,
             job_type=self.run.identity["command"],
             tags=[tag[-_LONGEST_TAG:] for tag in self.tags],
             config=self.run.config | {"inputs_digest": self.run.identity["data"]},
-            settings=wandb.Settings(**settings),
         )
-        self.experiment.define_metric("*", step_metric="step")
         if not self._is_fold:
-            folder = shlex.quote(os.path.relpath(whole.path / "wandb"))
-            where = f"offline; to upload: wandb sync {folder}/offline-run-*"
-            log.info("W&B: %s", where if self.experiment.offline else self.experiment.url)
+            log.info("W&B: %s", self.wandb_run.location)
+
+    def _objective(self, scores: Mapping[str, Any]) -> float | None:
+        """What a sweep minimises: the best validation RMSE, averaged over any folds."""
+        runs = [self.run, *map(Run, sorted(self.run.fold("").path.glob("*")))]
+        errors = [
+            [row["val/rmse"] for row in read_history(run.history) if "val/rmse" in row]
+            for run in runs
+        ]
+        if any(errors):
+            return fmean(min(of_run) for of_run in errors if of_run)
+        # Table models keep no history of their folds, so the out-of-fold error has to choose.
+        return scores["rmse"] if self.run.identity["command"] == "crossval" else None
+
+    def _shared_columns(self, predictions: pd.DataFrame) -> list[str]:
+        asked = {spelling(name): name for name in self.options.columns}
+        more = [name for name in predictions.columns if asked.pop(spelling(name), None)]
+        if asked:
+            log.warning("--wandb.columns: there is no column %s.", listing(asked.values()))
+        return [name for name in dict.fromkeys([*_SHARED_COLUMNS, *more]) if name in predictions]
 
 
-def _logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    for file in filter(None, [os.environ.get("NETRC"), "~/.netrc", "~/_netrc"]):
-        with suppress(OSError, netrc.NetrcParseError):
-            return host in netrc.netrc(Path(file).expanduser()).hosts
-    return False
+def _summary(stage: str, scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Such as `test/rmse`, `baseline/volume/rmse` and `test/date/2024-06-01/rmse`."""
+    own = (name for name in ("n", "coverage", *SCORES) if name in scores)
+    summary = {f"{stage}/{prefix}{name}": scores[name] for name in own}
+    summary |= {f"baseline/{prefix}{name}": scores["baseline"][name] for name in SCORES}
+    for name, of_stratum in scores.get("strata", {}).items():
+        summary |= _summary(stage, of_stratum, f"{prefix}{scores['strata_column']}/{name}/")
+    return summary
+
+
+def _media(predictions: pd.DataFrame) -> dict[str, Any]:
+    """The table, and a scatter plot for each target."""
+    import wandb
+
+    plots = {"scatter": predictions}
+    if "variable" in predictions:
+        plots = {f"scatter/{name}": rows for name, rows in predictions.groupby("variable")}
+    media: dict[str, Any] = {"predictions": wandb.Table(dataframe=predictions)}
+    for key, rows in plots.items():
+        points = wandb.Table(dataframe=rows[["target", "prediction"]])
+        media[key] = wandb.plot.scatter(
+            points, "target", "prediction", "Predicted against measured"
+        )
+    return media
 
 
 @contextmanager

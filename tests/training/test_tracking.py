@@ -4,11 +4,13 @@ import sys
 from pathlib import Path
 from unittest.mock import MagicMock
 
+import pandas as pd
 import pytest
 import yaml
 
-from lightning_bio.training import tracking
 from lightning_bio.training.run import Run
+from lightning_bio.training.settings import WandbOptions
+from lightning_bio.training.tracking import Tracker
 
 
 def read_back(folder):
@@ -87,17 +89,18 @@ def test_a_failing_wandb_loses_nothing(bio, tiny, monkeypatch, tmp_path, capsys)
     assert "no service" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("key", "modes"), [("", ["offline"]), ("secret", [None, "offline"])])
-def test_online_is_tried_only_when_logged_in(key, modes, trained, monkeypatch, tmp_path):
-    tried = []
-
-    def unreachable(mode, **_):
-        tried.append(mode)
-        raise ConnectionError
-
-    monkeypatch.setattr("wandb.init", unreachable)
-    monkeypatch.delenv("WANDB_MODE")
-    monkeypatch.setenv("WANDB_API_KEY", key)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    with tracking.Tracker(Run(trained), tracking.WandbOptions()):
-        assert tried == modes
+def test_several_targets_have_a_summary_and_a_scatter_plot_each(trained):
+    first = Run(trained).scores
+    scores = first | {"variables": {"volume": first, "stems": first | {"rmse": 123.0}}}
+    rows = pd.read_csv(trained / "predictions.csv")
+    predictions = pd.concat([rows.assign(variable=name) for name in scores["variables"]])
+    run = Run(Path("run"))
+    with run.claim("fit", {}, ""), Tracker(run, WandbOptions()) as tracker:
+        tracker.log_results("test", scores, predictions)
+    (folder,) = (run.path / "wandb").glob("offline-run-*")
+    summary = read_back(folder)["summary"]
+    assert summary["test/stems/rmse"] == 123
+    assert summary["test/volume/rmse"] == summary["test/rmse"] == pytest.approx(first["rmse"])
+    assert summary["baseline/stems/rmse"] == pytest.approx(first["baseline"]["rmse"])
+    assert "variable" in table_columns(folder, "predictions")
+    assert table_columns(folder, "scatter/stems") == ["target", "prediction"]
