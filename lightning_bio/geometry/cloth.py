@@ -24,7 +24,7 @@ def classify_ground(cloud: Cloud, spacing: float, unknown: NDArray[np.bool_]) ->
         import CSF
     except ImportError as error:
         raise BioError(
-            "it has no ground points (class 2). Give a terrain raster with --ground, or install "
+            "its ground is not in class 2. Give a terrain raster with --ground, or install "
             "the ground filter: pip install cloth-simulation-filter"
         ) from error
     # The lowest point of each mesh of the cloth: the others cannot be ground, and would hold it up.

@@ -40,7 +40,8 @@ class Cloud:
             return parts[0] if parts else cls(np.empty((0, 3)))
         shared = [name for name in parts[0].attributes if all(name in p.attributes for p in parts)]
         attributes = {name: np.concatenate([p.attributes[name] for p in parts]) for name in shared}
-        return replace(parts[0], xyz=np.concatenate([p.xyz for p in parts]), attributes=attributes)
+        xyz, normalised = np.concatenate([p.xyz for p in parts]), all(p.normalised for p in parts)
+        return replace(parts[0], xyz=xyz, attributes=attributes, normalised=normalised)
 
     @property
     def box(self) -> Floats:

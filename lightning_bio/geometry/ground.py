@@ -1,5 +1,7 @@
 """Heights above the ground."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lightning_bio.errors import BioError
@@ -10,19 +12,82 @@ NORMALISE = "set --data.normalise true (--normalise in bio metrics) to subtract 
 REACH = 20.0  # metres
 
 _CELLS, _NEAREST, _PATCH = 12, 16, 20.0
+_NEAR_ZERO = 1.0  # metres; the lowest points of normalised plots, even of dense ones, are nearer
+_HIGHEST_CROWN_BASE = 50.0  # metres; where heights without their ground may begin
+_WITHOUT_GROUND = (
+    " If z is height and the ground was removed, cut it with `bio plots --ground none`."
+)
 
 
-def check_heights(cloud: Cloud, tolerance: float, lowest: float, remedy: str = NORMALISE) -> None:
-    """Refuse elevations. Without ground points, the cloud may begin as far up as `lowest`."""
-    z = cloud.xyz[:, 2]
-    ground = z[cloud.has_class(GROUND)]
-    floor = np.median(ground) if len(ground) else np.quantile(z, 0.002)
-    if not (abs(floor) < tolerance if len(ground) else -lowest < floor < lowest):
-        raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {remedy}.")
+def check_heights(
+    cloud: Cloud, tolerance: float, lowest: float = _NEAR_ZERO, remedy: str = NORMALISE
+) -> None:
+    """Refuse elevations. Without a ground class, the cloud must begin within `lowest` of zero."""
+    z, advice = cloud.xyz[:, 2], ""
+    if len(ground := z[cloud.has_class(GROUND)]):
+        floor = float(np.median(ground))
+        is_wrong = abs(floor) >= tolerance
+    elif cloud.normalised:
+        return
+    else:
+        lowest = min(lowest, _NEAR_ZERO)
+        floor, low = np.quantile(z, [0.002, 0.02])
+        is_wrong = floor >= lowest or low <= -lowest
+        if lowest <= floor < _HIGHEST_CROWN_BASE:
+            advice = _WITHOUT_GROUND
+        if not is_wrong:  # land that rises from the sea begins at zero too
+            floor = _visible_ground(cloud.xyz)
+            is_wrong = abs(floor) >= _NEAR_ZERO
+    if is_wrong:
+        raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {remedy}.{advice}")
+
+
+def check_vouched_heights(cloud: Cloud, remedy: str) -> None:
+    """For z that is said to be height, which may lack its ground: refuse only what cannot be."""
+    floor, low = np.quantile(cloud.xyz[:, 2], [0.002, 0.1])
+    if cloud.has_class(GROUND).any() or floor > _HIGHEST_CROWN_BASE or low < -_NEAR_ZERO:
+        check_heights(replace(cloud, normalised=False), _NEAR_ZERO, remedy=remedy)
+    elif floor > _NEAR_ZERO and abs(ground := _visible_ground(cloud.xyz)) > _NEAR_ZERO:
+        raise BioError(f"the ground is at z = {ground:,.2f} m instead of 0: {remedy}.")
+
+
+def _visible_ground(xyz: Floats) -> float:
+    """The z furthest from zero of a plane that the points stand on; zero if there is none."""
+    lowest = _lowest_in_cells(xyz, int(np.clip(np.sqrt(len(xyz) / 30), 3, _CELLS)))
+    if len(lowest) < 9 or (np.abs(lowest[:, 2]) < _NEAR_ZERO / 2).mean() > 0.8:
+        return 0.0
+    plane = _quantile_plane(lowest, 1e-3)
+    floor = _on_plane(plane, lowest)
+    is_flat = (np.abs(lowest[:, 2] - floor) < 0.3).mean() > 0.6
+    # If it is level, with nothing above it, the plane may as well be the top of a closed crop.
+    is_overgrown = (xyz[:, 2] - _on_plane(plane, xyz) > 2).mean() > 0.05
+    is_ground = is_flat and (is_overgrown or np.ptp(floor) > _NEAR_ZERO)
+    return float(floor[np.abs(floor).argmax()]) if is_ground else 0.0
+
+
+def has_rough_ground(cloud: Cloud) -> bool:
+    """Whether class 2 is too rough to be a surface, as when the canopy was put into it."""
+    ground = cloud.xyz[np.flatnonzero(cloud.has_class(GROUND))[:20_000]]
+    if len(ground) < 100:
+        return False
+    cell = np.unique(np.floor(ground[:, :2] / 2) @ (2**24, 1), return_inverse=True)[1]
+    floor = np.full(cell.max() + 1, np.inf)
+    np.minimum.at(floor, cell, ground[:, 2])
+    return bool((ground[:, 2] - floor[cell] > 4).mean() > 0.1)
+
+
+def is_buried(heights: Cloud) -> bool:
+    """Whether so many points lie under the subtracted ground that it cannot have been that."""
+    if len(heights) < 100 or (heights.xyz[:, 2] < -0.3).mean() < 0.15:
+        return False
+    # Between ground points that are far apart, the land may well dip.
+    return bool(heights.has_class(GROUND).sum() > 0.05 * heights.area())
 
 
 def is_normalised(cloud: Cloud) -> bool:
     """Whether the ground is at zero throughout. In doubt it is not, as subtracting does no harm."""
+    if cloud.normalised:
+        return True
     floor = cloud.xyz[cloud.has_class(GROUND), 2]
     if not len(floor):
         patch = np.floor((cloud.xyz[:, :2] - cloud.xyz[:, :2].min(axis=0)) / _PATCH).astype(
@@ -38,8 +103,16 @@ def is_normalised(cloud: Cloud) -> bool:
 
 def normalise(cloud: Cloud) -> Cloud:
     """Subtract the ground: a TIN of class 2, or without that class a plane under the cloud."""
+    if cloud.normalised:
+        return cloud
     if cloud.has_class(GROUND).any():
-        return cloud.lowered(triangulated(cloud, cloud.xyz[:, :2], REACH))
+        heights = cloud.lowered(triangulated(cloud, cloud.xyz[:, :2], REACH))
+        if has_rough_ground(cloud) or is_buried(heights):
+            raise BioError(
+                "its class 2 is not the ground, but lies among or above the other points. Correct "
+                "its classes, or cut it with `bio plots`, which then finds the ground itself."
+            )
+        return heights
     centre = np.median(cloud.xyz, axis=0)
     return cloud.lowered(centre[2] + _plane_under(cloud.xyz - centre))
 
@@ -78,20 +151,31 @@ def _local_planes(nearest: Floats, distances: Floats, xy: Floats) -> Floats:
 
 def _plane_under(xyz: Floats) -> Floats:
     """A plane under all but a tenth of the cells' lowest points: most may be on leaves."""
-    first, last = np.quantile(xyz[:, :2], [0.01, 0.99], axis=0)
-    edges = np.linspace(first, last, _CELLS + 1)[1:-1]
-    cell = np.digitize(xyz[:, 0], edges[:, 0]) * _CELLS + np.digitize(xyz[:, 1], edges[:, 1])
-    upward = np.argsort(xyz[:, 2])
-    lowest = xyz[upward[np.unique(cell[upward], return_index=True)[1]]]
-    weights, tiny = np.ones(len(lowest)), 1e-4 * np.ptp(xyz[:, 2]) + 1e-12
-    for _ in range(100):  # quantile regression, by reweighting
-        plane = _fit_plane(lowest, weights)
-        residual = lowest[:, 2] - _on_plane(plane, lowest)
-        weights = np.where(residual > 0, 0.1, 0.9) / np.maximum(np.abs(residual), tiny)
+    plane = _quantile_plane(_lowest_in_cells(xyz, _CELLS), 1e-4 * float(np.ptp(xyz[:, 2])) + 1e-12)
     # The lowest points lie below the ground's middle by its noise.
     above = xyz[:, 2] - _on_plane(plane, xyz)
     near = np.abs(above) <= max(0.1 * np.quantile(above, 0.95), np.abs(above).min())
     return _on_plane(plane, xyz) + float(np.median(above[near]))
+
+
+def _lowest_in_cells(xyz: Floats, across: int) -> Floats:
+    first, last = np.quantile(xyz[:, :2], [0.01, 0.99], axis=0)
+    edges = np.linspace(first, last, across + 1)[1:-1]
+    cell = np.digitize(xyz[:, 0], edges[:, 0]) * across + np.digitize(xyz[:, 1], edges[:, 1])
+    floor = np.full(across**2, np.inf)
+    np.minimum.at(floor, cell, xyz[:, 2])
+    lowest = np.flatnonzero(xyz[:, 2] == floor[cell])
+    return xyz[lowest[np.unique(cell[lowest], return_index=True)[1]]]
+
+
+def _quantile_plane(xyz: Floats, tiny: float) -> Floats:
+    """With a tenth of the points under it, by reweighting. Residuals under `tiny` count as that."""
+    weights = np.ones(len(xyz))
+    for _ in range(100):
+        plane = _fit_plane(xyz, weights)
+        residual = xyz[:, 2] - _on_plane(plane, xyz)
+        weights = np.where(residual > 0, 0.1, 0.9) / np.maximum(np.abs(residual), tiny)
+    return plane
 
 
 def _fit_plane(xyz: Floats, weights: Floats) -> Floats:

@@ -20,15 +20,30 @@ def thin_pulses(cloud: Cloud, density: float) -> Cloud:
 
 def _pulses(cloud: Cloud) -> NDArray[np.intp]:
     """Number each point's pulse: by its GPS time, or else by the order of the returns."""
-    if (time := cloud.attribute("gps_time")) is not None:
-        pulse = np.unique(time, return_inverse=True)[1]
-        if np.bincount(pulse).max() <= _MOST_RETURNS:
-            return pulse
-    number = cloud.attributes.get("return_number", np.ones(len(cloud))).astype(int)
+    number = cloud.attributes.get("return_number", np.zeros(len(cloud))).astype(int)
+    time = cloud.attributes.get("gps_time", np.zeros(len(cloud)))
+    moment = np.unique(time, return_inverse=True)[1]
+    # A coarse clock gives several pulses one time, which shows as a return number that repeats.
+    repeats = _repeats(moment * 256 + number)
+    is_fine = repeats.max() < _MOST_RETURNS if not number.any() else (repeats > 0).mean() < 0.01
+    if is_fine:
+        return moment
     follows = np.diff(number, prepend=number[0]) == 1
     # In a file sorted by position or height, most later returns do not follow their earlier one.
-    if follows.sum() < 0.8 * (number > 1).sum():
+    if follows.sum() >= 0.8 * (number > 1).sum():
+        return np.asarray(np.cumsum(~follows) - 1)
+    if np.median(np.bincount(moment)) > _MOST_RETURNS**2:
         raise BioError(
             "its pulses cannot be told apart, so it cannot be thinned: it needs GPS times."
         )
-    return np.asarray(np.cumsum(~follows) - 1)
+    # Within a moment, pair the returns of the pulses that have equally many.
+    alike = moment * 256 + cloud.attributes.get("number_of_returns", 0)
+    return np.unique(alike * len(cloud) + _repeats(alike * 256 + number), return_inverse=True)[1]
+
+
+def _repeats(keys: NDArray[np.intp]) -> NDArray[np.intp]:
+    """How many earlier points have each point's key."""
+    order = np.argsort(keys, kind="stable")
+    repeats = np.empty_like(order)
+    repeats[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return repeats

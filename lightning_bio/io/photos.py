@@ -36,7 +36,7 @@ def read_photo(path: Path, expected: tuple[int, int], size: tuple[int, int]) -> 
 
 
 def read_gps(path: Path) -> Floats:
-    """Longitude, latitude and altitude; NaN if the photograph lacks any of them."""
+    """Longitude, latitude and altitude; NaN if the photograph lacks any of them, or had no fix."""
     with reading(path), Image.open(path) as image:
         tags = {
             ExifTags.GPSTAGS.get(k): v
@@ -50,6 +50,9 @@ def read_gps(path: Path) -> Floats:
         * (-1 if tags.get(f"{name}Ref") == negative else 1)
         for name, negative in (("GPSLongitude", "W"), ("GPSLatitude", "S"))
     ]
+    # Without a fix, cameras write zeros, or mark the position as void.
+    if tags.get("GPSStatus") == "V" or not np.any(degrees) or (np.abs(degrees) > (180, 90)).any():
+        return np.full(3, np.nan)
     below_sea = tags.get("GPSAltitudeRef") in (1, b"\x01")
     return np.array([*degrees, float(tags["GPSAltitude"]) * (-1 if below_sea else 1)])
 

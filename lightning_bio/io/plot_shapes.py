@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyproj import CRS, Transformer
 
 from lightning_bio.errors import BioError, listing, needs_extra, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.plot_shapes import Circle, PlotShape
+from lightning_bio.io.crs import horizontal, same_crs, stretch, usable_crs
 from lightning_bio.io.files import reading
-from lightning_bio.io.table import Table, read_table
+from lightning_bio.io.gis import GIS_FILES, ROW_KEYS, read_layer
+from lightning_bio.io.table import PLOT_IDS, Table, attribute_table, read_table
+from lightning_bio.io.totals import total_problems
 
 log = logging.getLogger(__name__)
 
-POLYGONS = (".gpkg", ".shp", ".geojson", ".json")
-_IDS = ("id", "plot_id", "plot", "stand_id", "stand", "name")
+POLYGONS = tuple(suffix for suffix in GIS_FILES if suffix != ".dbf")
 _X, _Y = ("x", "easting", "longitude", "lon"), ("y", "northing", "latitude", "lat")
 
 Outline = list[Floats]  # a polygon's rings; or one array, of a centre or of a row's two ends
@@ -34,17 +37,24 @@ class Target:
 
 
 def read_plot_shapes(
-    path: Path, target: Target, radius: float | None = None, crs: Any = None
+    path: str | Path,
+    target: Target,
+    radius: float | None = None,
+    crs: Any = None,
+    id: str | None = None,
 ) -> tuple[list[PlotShape], Table]:
     """The shapes in metres, and their attributes with a unique `id`.
 
-    `radius` is for centres that have none, and `crs` overrules the file's.
+    `radius` is for centres that have none, `crs` overrules the file's, and `id` names a column.
     """
+    path = Path(path)
     if path.suffix.lower() in POLYGONS:
         outlines, table, stated = _features(path)
+        table = _with_ids(table, id)
     else:
-        (outlines, table), stated = _rows(path), None
-    outlines = _placed(path, outlines, crs or stated, target)
+        table, stated = _with_ids(read_table(path), id), None
+        outlines = _rows(table)
+    outlines = _placed(path, outlines, crs or usable_crs(stated), target)
     radii, widths = (_lengths(table, name) for name in ("radius", "width"))
     radii = np.where(np.isnan(radii), radius or np.nan, radii)
     shapes, problems = [], []
@@ -62,7 +72,7 @@ def read_plot_shapes(
         else:
             problems.append(f"{table.place(row)}: the radius must be a positive number.")
     raise_problems(problems)
-    return shapes, _with_ids(table)
+    return shapes, table
 
 
 def _lengths(table: Table, name: str) -> Floats:
@@ -74,21 +84,38 @@ def _lengths(table: Table, name: str) -> Floats:
     return values
 
 
-def _with_ids(table: Table) -> Table:
-    named = table.find(*_IDS)
-    if named == table.find("name") and named and table.cells[named].duplicated().any():
-        named = None  # that of the wood or the farm
-    ids = table.cells[named] if named else pd.Series(range(1, len(table) + 1), table.cells.index)
+def _with_ids(table: Table, chosen: str | None) -> Table:
+    named = table.require(chosen, "--id") if chosen else _id_column(table)
+    raise_problems(total_problems(table, named))
+    ids = table.cells[named] if named else pd.Series(_row_names(table), table.cells.index)
     if len(wrong := ids[ids.duplicated() | (ids == "")]):
         raise BioError(
-            f"{table.path}: {named} must be given and unique: {listing(map(repr, wrong))}."
+            f"{table.path}: {named} must be given and unique: {listing(map(repr, wrong))}. "
+            "--id names another column."
         )
-    cells = table.cells.drop(columns=[*filter(None, [table.find("id")])])
-    return replace(table, cells=cells.assign(id=ids.astype(str).astype(object)))
+    cells = table.cells
+    if own := table.find("id"):
+        cells = cells.drop(columns=own) if own == named else cells.rename(columns={own: "input_id"})
+    return replace(table, cells=cells.assign(id=ids.astype(object)))
 
 
-def _rows(path: Path) -> tuple[list[Outline], Table]:
-    table = read_table(path)
+def _id_column(table: Table) -> str | None:
+    name = table.find("name")
+    if name and table.cells[name].duplicated().any():
+        name = None  # that of the wood or the farm
+    return table.find(*PLOT_IDS, name, *ROW_KEYS)
+
+
+def _row_names(table: Table) -> list[str]:
+    """1, 2, 3; unless some column has those numbers for other rows, as plots' own numbers may."""
+    counted = [str(number) for number in range(1, len(table) + 1)]
+    for column in map(table.text, table.cells.columns):
+        if len(set(column)) == len(column) and column != counted and set(column) & set(counted):
+            return [f"row {number}" for number in table.cells.index]
+    return counted
+
+
+def _rows(table: Table) -> list[Outline]:
     names = [table.find(*axis) or axis[0] for axis in (_X, _Y)]
     columns = map(table.require, ("x1", "y1", "x2", "y2") if table.find("x1") else names)
     values = np.column_stack([table.numbers(column)[0] for column in columns])
@@ -96,20 +123,18 @@ def _rows(path: Path) -> tuple[list[Outline], Table]:
     raise_problems(
         [f"{table.place(row)}: a coordinate is missing or no number." for row in unknown]
     )
-    return [[row.reshape(-1, 2)] for row in values], table
+    return [[row.reshape(-1, 2)] for row in values]
 
 
 def _features(path: Path) -> tuple[list[Outline], Table, str | None]:
     with needs_extra("geo"):
-        import pyogrio.raw
         import shapely
     with reading(path):
-        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-        if len(layers) != 1:
-            raise BioError(f"it must hold one layer of features, but has: {listing(layers) or 0}.")
-        meta, _, geometries, fields = pyogrio.raw.read(path, layers[0], datetime_as_string=True)
+        layer = read_layer(path)
+        if layer.geometries is None:
+            raise BioError("it has attributes, but no points or polygons.")
         outlines = []
-        for number, geometry in enumerate(shapely.from_wkb(geometries), start=1):
+        for number, geometry in enumerate(shapely.from_wkb(layer.geometries), start=1):
             if geometry is None:
                 raise BioError(f"feature {number} has no geometry: draw it, or delete it.")
             if not geometry.is_valid:  # parts that overlap, or an outline that crosses itself
@@ -123,18 +148,7 @@ def _features(path: Path) -> tuple[list[Outline], Table, str | None]:
                 outlines.append([shapely.get_coordinates(ring)[:-1] for ring in rings])
             else:
                 raise BioError(f"feature {number} is neither a point nor a polygon.")
-        if not outlines:
-            raise BioError("it has no features.")
-    cells = pd.DataFrame(
-        dict(zip(meta["fields"], fields, strict=True)), range(1, len(outlines) + 1)
-    )
-    return outlines, Table(path, cells.map(_text).astype(object)), meta["crs"]
-
-
-def _text(cell: Any) -> str:
-    if pd.isna(cell):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return outlines, attribute_table(path, layer), layer.crs
 
 
 def _placed(path: Path, outlines: list[Outline], source: Any, target: Target) -> list[Outline]:
@@ -147,20 +161,35 @@ def _placed(path: Path, outlines: list[Outline], source: Any, target: Target) ->
         return bool(((boxes[:, 0] <= high) & (boxes[:, 1] >= low)).all(axis=1).any())
 
     unchanged = converted(lambda ring: ring)
+    place = outlines[0][0][0]
     if not (source and target.crs):
-        lacking = "the point clouds have" if source else f"{path} has"
         if target.box is not None:
+            if source and source.is_projected:
+                _check_unit(path, source, place, target.unit)
+            lacking = "the point clouds have" if source else f"{path} has"
             log.warning("As %s no CRS, both are taken to be in the same one.", lacking)
         return unchanged
-    from pyproj import CRS, Transformer
-
-    transformer = Transformer.from_crs(source, target.crs, always_xy=True)
+    source, wanted = horizontal(source), horizontal(CRS(target.crs))
+    if same_crs(source, wanted, place):
+        return unchanged
+    transformer = Transformer.from_crs(source, wanted, always_xy=True)
     moved = converted(lambda ring: np.column_stack(transformer.transform(*ring.T)))
     if not meet(moved) and meet(unchanged):
         log.warning(
             "%s says that it is in %s, which would put it nowhere near the data. Its coordinates "
             "fit as they are, so they are taken to be in %s.",
-            *(path, CRS(source).name, CRS(target.crs).name),
+            *(path, source.name, wanted.name),
         )
         return unchanged
     return moved
+
+
+def _check_unit(path: Path, crs: CRS, place: Floats, assumed: float) -> None:
+    """Tiles without a CRS are taken to be in the plots', whose unit they must then have."""
+    nominal = crs.axis_info[0].unit_conversion_factor
+    unit = nominal / stretch(crs, place * nominal)
+    if not np.isclose(unit, assumed, rtol=1e-3):
+        raise BioError(
+            f"{path} is in {crs.name}, where a unit is {unit:.4g} m, but the tiles state no CRS "
+            "and were read in another unit: name theirs with --crs."
+        )

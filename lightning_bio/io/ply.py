@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from plyfile import PlyData, PlyElement
+from plyfile import PlyData, PlyElement, PlyElementParseError
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Cloud
-from lightning_bio.io.fields import check_count, cloud_from_fields
+from lightning_bio.io.fields import check_count, check_size, cloud_from_fields
 
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?ply\s(.*?)end_header[ \t]*\r?\n", re.S)
 
@@ -26,13 +26,21 @@ def read_ply(path: Path) -> Cloud:
             raise BioError("it has no vertices.")
         if int(declared[1]) > len(content):
             check_count(len(content) // 12, int(declared[1]))
+        check_size(int(declared[1]))
         space = re.search(rb"comment feature_space (\S+)", header[1])
         # plyfile rejects padded lines and comments that are not ASCII, which other tools write.
         lines = [line.strip() for line in header[1].splitlines()]
         kept = [line for line in lines if line.startswith((b"format", b"element", b"property"))]
         tidy = b"\n".join([b"ply", *kept, b"end_header", content[header.end() :]])
-    vertices = PlyData.read(io.BytesIO(tidy))["vertex"].data
-    cloud = cloud_from_fields({name: vertices[name] for name in vertices.dtype.names})
+    try:
+        vertices = PlyData.read(io.BytesIO(tidy))["vertex"].data
+    except PlyElementParseError as error:
+        if "end-of-file" in error.message:
+            raise BioError(
+                f"truncated: it ends within {error.element.name} {error.row}."
+            ) from error
+        raise
+    cloud = cloud_from_fields((name, vertices[name]) for name in vertices.dtype.names)
     return replace(cloud, feature_space=space[1].decode() if space else None)
 
 

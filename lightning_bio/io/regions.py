@@ -7,7 +7,8 @@ chunk of a tile and a few regions, however large the tiles and the survey are.
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,14 @@ import numpy as np
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.boxes import inside, members, overlapping, widened
 from lightning_bio.geometry.cloud import GROUND, WATER, Cloud, Floats
+from lightning_bio.io.fields import MAX_PLOT_POINTS
 from lightning_bio.io.files import reading
 from lightning_bio.io.las import LasFile
-from lightning_bio.io.survey import Survey
-
-MAX_REGION_POINTS = 100_000_000
+from lightning_bio.io.scratch import scratch
+from lightning_bio.io.survey import HEADER_SLACK, Survey
 
 _SAMPLE = 100  # points that show whether two tiles hold the same ones
 _ROUNDED_APART = 0.0101  # metres; just over the centimetre to which most tiles are stored
-_HEADER_SLACK = 0.5  # metres; writers round a header's bounds
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Region:
 
 def tile_boxes(survey: Survey) -> Floats:
     """Where each tile's points may lie."""
-    return widened(survey.boxes, _HEADER_SLACK)
+    return widened(survey.boxes, HEADER_SLACK)
 
 
 def read_regions(
@@ -59,8 +59,8 @@ def read_regions(
     yield from (
         Region(n, Cloud.join([]), False, [], []) for n in range(len(boxes)) if n not in waiting
     )
-    with tempfile.TemporaryDirectory(prefix="lightning_bio-") as folder:
-        spill, damage, classified = _Spill(Path(folder)), {}, set()
+    with _temporary_folder() as folder:
+        spill, damage, classified = _Spill(folder), {}, set()
         for position, (tile, numbers) in enumerate(zip(survey.tiles, touched, strict=True)):
             chunks = _chunks(tile, reaches[position], wanted) if len(numbers) else iter(())
             for chunk in chunks:
@@ -82,12 +82,27 @@ def read_regions(
                     yield Region(number, cloud, len(cloud) < len(raw), near, unclassified)
 
 
+@contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    parent = Path(tempfile.gettempdir())
+    try:
+        with scratch(parent) as folder:
+            yield folder
+    except OSError as error:
+        raise BioError(
+            f"{parent}, where points wait, cannot be written ({error.strerror}): "
+            "free some space there, or set TMPDIR to another folder."
+        ) from error
+
+
 def _chunks(tile: LasFile, reach: Floats, wanted: set[str] | None) -> Iterator[Cloud | BioError]:
     try:
         with reading(tile.path):
             for chunk in tile.chunks(wanted):
                 if not inside(chunk.box, reach).all():
-                    raise BioError("its points lie beyond its header's bounds: rewrite the header.")
+                    chunk = chunk.without_noise()
+                    if len(chunk) and not inside(chunk.box, reach).all():
+                        raise BioError("it has points beyond its header's bounds: write it again.")
                 yield chunk
     except BioError as error:
         yield error
@@ -98,30 +113,35 @@ class _Spill:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.pieces: dict[int, list[tuple[int, list[str], str | None]]] = defaultdict(list)
+        self.pieces: dict[int, list[tuple[int, int, Cloud]]] = defaultdict(list)
         self.points: Counter[int] = Counter()
 
     def add(self, region: int, tile: int, piece: Cloud) -> None:
         self.points[region] += len(piece)
-        if self.points[region] > MAX_REGION_POINTS:
+        if self.points[region] > MAX_PLOT_POINTS:
             raise BioError(
-                f"one plot or block of cells holds over {MAX_REGION_POINTS:,} points, which is "
+                f"one plot or block of cells holds over {MAX_PLOT_POINTS:,} points, which is "
                 "the limit: make the plots or the cells smaller."
             )
         if len(piece):
-            self.pieces[region].append((tile, list(piece.attributes), piece.feature_space))
+            layout = piece.select(np.arange(0))  # its attributes, without points
+            self.pieces[region].append((tile, len(piece), layout))
             with (self.folder / str(region)).open("ab") as file:
                 for values in (piece.xyz, *piece.attributes.values()):
-                    np.save(file, values)
+                    file.write(np.ascontiguousarray(values).data)
 
     def take(self, region: int) -> dict[int, Cloud]:
         """Each tile's part of the region, which is then forgotten."""
         path, of_tile = self.folder / str(region), defaultdict(list)
         path.touch()
         with path.open("rb") as file:
-            for tile, names, space in self.pieces.pop(region, ()):
-                xyz, attributes = np.load(file), {name: np.load(file) for name in names}
-                of_tile[tile].append(Cloud(xyz, attributes, feature_space=space))
+            for tile, count, layout in self.pieces.pop(region, ()):
+                xyz = np.fromfile(file, layout.xyz.dtype, 3 * count).reshape(count, 3)
+                attributes = {
+                    name: np.fromfile(file, values.dtype, count)
+                    for name, values in layout.attributes.items()
+                }
+                of_tile[tile].append(replace(layout, xyz=xyz, attributes=attributes))
         path.unlink()
         return {tile: Cloud.join(pieces) for tile, pieces in of_tile.items()}
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -114,7 +114,7 @@ class Table:
     def place(self, position: int, column: str | None = None) -> str:
         """Where a row is, for a message; or a cell, which may have come from another table."""
         row = self.cells.index[position]
-        if column in self.borrowed:
+        if column and column in self.borrowed:
             source, theirs = self.borrowed[column].path, self.borrowed_rows.get(row)
             return str(source) if theirs is None else f"{source}, row {theirs}"
         # A folder's list of clouds has no rows to point at.
@@ -125,9 +125,8 @@ class Table:
         theirs, ids = other.cells.drop_duplicates(other_key), self.text(key)
         row_of = dict(zip(theirs[other_key], theirs.index, strict=True))
         added = theirs.set_index(other_key).reindex(ids, fill_value="").set_axis(self.cells.index)
-        added = added[
-            [name for name in added.columns if spelling(name) not in (spelling(key), "path")]
-        ]
+        own = (spelling(key), "path")
+        added = added[[name for name in added.columns if spelling(name) not in own]]
         names = set(map(spelling, added.columns))
         kept = self.cells[[name for name in self.cells.columns if spelling(name) not in names]]
         rows = zip(self.cells.index, ids, strict=True)
@@ -202,10 +201,8 @@ def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
 
     def check_quotes(first: int) -> None:
         spanned = [line for line in lines[first : reader.line_num] if line.strip()]
-        if (
-            len(spanned) > 1
-            and sum(line.count(delimiter) >= usual for line in spanned) > len(spanned) / 2
-        ):
+        like_rows = sum(line.count(delimiter) >= usual for line in spanned)
+        if len(spanned) > 1 and like_rows > len(spanned) / 2:
             raise BioError(
                 f'row {first + 1} opens a quotation mark (") that swallows the rows below it. '
                 "Close it in that row, or delete it."
@@ -224,9 +221,8 @@ def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
 
 def _evenness(lines: list[str], delimiter: str) -> int:
     """How many of the first lines this delimiter splits into one same number of cells."""
-    rows = (
-        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines[:200]
-    )
+    split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    rows = (next(split([line])) for line in lines[:200])
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 

@@ -10,16 +10,25 @@ import pandas as pd
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Cloud
-from lightning_bio.io.fields import cloud_from_fields, field_name
+from lightning_bio.io.fields import (
+    check_count,
+    check_size,
+    cloud_from_fields,
+    field_name,
+    las_names,
+)
 from lightning_bio.io.files import read_text
 from lightning_bio.io.numbers import is_number
 
 _TABLE_COLUMNS = ("path", "id", "plot", "filetitle")
 _SEPARATORS = (";", r"\s+", ",")
+_AFTER_XYZ = {4: ["intensity"]}  # by the number of columns, where there is no header
+_AFTER_XYZ_IN_PTS = _AFTER_XYZ | {6: ["r", "g", "b"], 7: ["intensity", "r", "g", "b"]}
 
 
 def read_xyz(path: Path) -> Cloud:
     """Without a header the columns are x, y and z, and a fourth of four is the intensity."""
+    check_size(_estimate_lines(path))
     text = read_text(path)
     head = [line.strip() for line in islice(io.StringIO(text, newline=None), 100)]
     start, separator = _first_point(head)
@@ -35,22 +44,41 @@ def read_xyz(path: Path) -> Cloud:
         low_memory=False,
     ).dropna(how="all")
     frame = frame.dropna(how="all", axis=1)
+    is_pts = path.suffix.lower() == ".pts"
+    if is_pts and above and above[-1].isdigit():  # each of its scans begins with a count
+        is_count = frame.iloc[:, 1:].isna().all(axis=1)
+        declared = int(above[-1]) + int(frame.iloc[:, 0][is_count].sum())
+        frame = frame[~is_count]
+        check_count(len(frame), declared)
     if frame.iloc[-1].isna().sum() > frame.iloc[0].isna().sum():
         raise BioError("truncated: its last line is incomplete.")
-    names = _cells(above[-1], separator) if above else []
-    if not {"x", "y", "z"} <= set(map(field_name, names)):
-        names = ["x", "y", "z", "intensity"] if frame.shape[1] == 4 else ["x", "y", "z"]
+    names = _column_names(above, separator)
+    if names is None:
+        usual = _AFTER_XYZ_IN_PTS if is_pts else _AFTER_XYZ
+        names = ["x", "y", "z", *usual.get(frame.shape[1], [])]
     fields = {}
-    for position, name in enumerate(names):
+    for position, name in enumerate(las_names(names)):
         if position in frame and pd.api.types.is_numeric_dtype(frame[position]):
             fields[name] = frame[position].to_numpy(np.float64)
-        elif field_name(name) in ("x", "y", "z") and position in frame:
+        elif name in ("x", "y", "z") and position in frame:
             unread = pd.to_numeric(
                 frame[position].str.replace(decimal, "."), errors="coerce"
             ).isna()
             cell = frame[position][unread & frame[position].notna()].iloc[0]
             raise BioError(f"'{cell}' in column {name} is not a plain number.")
-    return cloud_from_fields(fields)
+    return cloud_from_fields(fields.items())
+
+
+def _estimate_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    return start.count(b"\n") * path.stat().st_size // len(start)
+
+
+def _column_names(above: list[str], separator: str) -> list[str] | None:
+    """From the lines above the points. CloudCompare puts a count between them and its header."""
+    rows = (_cells(line, separator) for line in reversed(above))
+    return next((row for row in rows if {"x", "y", "z"} <= set(map(field_name, row))), None)
 
 
 def looks_like_points(path: Path) -> bool:

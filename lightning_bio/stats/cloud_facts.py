@@ -38,7 +38,7 @@ class CloudFacts:
         if path.suffix.lower() in LAS:
             with reading(path):
                 file = LasFile.open(path, METRES[units])
-            chunks, count, crs, scale = file.chunks(), file.count, file.crs, file.scale
+            chunks, count, crs, scale = file.true_chunks(), file.count, file.crs, file.scale
         else:
             chunks, crs, scale = [whole := read_cloud(path, units)], None, np.full(3, METRES[units])
             count = len(whole)
@@ -69,21 +69,24 @@ def _unfit(sample: Cloud, level: bool) -> str | None:
 def summarise_clouds(clouds: Sequence[CloudFacts]) -> dict[str, str]:
     points, noise = sum(c.points for c in clouds), sum(c.noise for c in clouds)
     facts = {
-        "Clouds": f"{len(clouds):,}, with {points:,} points, and {noise:,} withheld or noise",
+        "Clouds": f"{len(clouds):,}, with {points:,} points",
+        "Left out": f"{noise:,} points of noise, strays, buildings or wires",
         "CRS": _tally(cloud.crs for cloud in clouds),
-        "Units": _tally(cloud.unit + " (assumed)" * (cloud.crs == "none") for cloud in clouds),
+        "Units": _tally(f"{c.unit} (assumed)" if c.crs == "none" else c.unit for c in clouds),
     }
     if not (filled := [cloud for cloud in clouds if cloud.points]):
         return facts
     bounds, unclassified = np.array([c.bounds for c in filled]), sum(not c.ground for c in filled)
     densities = [cloud.points / (cloud.sample.area() or np.inf) for cloud in filled]
     ground = f"{sum(cloud.ground for cloud in filled) / points:.1%} of the points are in class 2"
+    if 0 < unclassified < len(filled):
+        ground += f"; {unclassified} clouds have none"
     recorded = [{n for n, values in c.sample.attributes.items() if values.any()} for c in filled]
     return facts | {
         "Extent": " x ".join(_range(axis) for axis in np.ptp(bounds, axis=1).T) + " m",
         "z": _range(bounds[..., 2].ravel()) + " m",
         "Density": _range(densities) + " points per m2",
-        "Ground": ground + f"; {unclassified} clouds have none" * (0 < unclassified < len(filled)),
+        "Ground": ground,
         "Attributes": listing(sorted(set.intersection(*recorded))) or "none",
     }
 

@@ -21,7 +21,7 @@ from lightning_bio.stats.metric_names import AREA, MIN_POINTS, THINNED, metric_n
 
 SETTINGS = "Metric settings"  # a column of text, in which `bio metrics` records its own
 
-_GROUND_TOLERANCE, _LOWEST_POINT, _TALLEST_TREE = 1.0, 12.0, 130.0
+_GROUND_TOLERANCE, _TALLEST_TREE = 1.0, 130.0
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ class MetricSettings:
     @property
     def columns(self) -> dict[str, str | float]:
         """What `from_table` reads."""
-        words = (
-            f"{name}={'null' if value is None else value}" for name, value in asdict(self).items()
-        )
+        values = {name: "null" if value is None else value for name, value in asdict(self).items()}
+        words = (f"{name}={value}" for name, value in values.items())
         columns: dict[str, str | float] = {SETTINGS: " ".join(words)}
         if self.pulse_density:
             columns[THINNED] = self.pulse_density
@@ -115,9 +114,11 @@ def as_heights(cloud: Cloud, level: bool) -> Cloud:
     return cloud
 
 
-def check_plausible(cloud: Cloud, remedy: str = NORMALISE, lowest: float = _LOWEST_POINT) -> None:
+def check_plausible(cloud: Cloud, remedy: str = NORMALISE) -> None:
     """Refuse what cannot be heights of vegetation, in metres."""
-    check_heights(cloud, _GROUND_TOLERANCE, lowest, remedy)
+    if cloud.xyz[:, 2].min() < 0.1 * _TALLEST_TREE:  # in millimetres, even the ground is off zero
+        check_stature(cloud)
+    check_heights(cloud, _GROUND_TOLERANCE, remedy=remedy)
     check_stature(cloud)
 
 

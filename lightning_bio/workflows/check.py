@@ -64,14 +64,18 @@ class Findings:
             self.problems += error.problems
 
     def draw(self, out: Path | None) -> None:
-        if out and self.shown:
+        if not (out and self.shown):
+            return
+        try:
             write_clouds(Path(out), self.shown)
             self.facts["Picture"] = str(out)
+        except BioError as error:  # the findings matter more
+            self.notes.append(f"No picture, as {error} --out names another place.")
 
     def __str__(self) -> str:
         lines = [f"{name:12}{value}" for name, value in self.facts.items()]
         lines += [f"{'Note':12}{note}" for note in dict.fromkeys(self.notes)]
-        return "\n".join(lines + ["No problems found."] * (not self.problems))
+        return "\n".join(lines if self.problems else [*lines, "No problems found."])
 
 
 def check(path: str | Path, how: Reading | None = None, out: Path | None = None) -> Findings:
@@ -148,8 +152,8 @@ def _check_plots(found: Findings, path: Path, how: Reading) -> None:
         found.problems += [f"plot {cause}" for cause in unfit]
     elif unfit:
         found.notes.append(
-            f"To serve as plots, {len(unfit)} need more, such as {unfit[0]} "
-            "`bio plots` and `bio map` find the heights of a survey themselves."
+            f"{len(unfit)} of {len(clouds)} clouds cannot be plots as they are, such as "
+            f"{unfit[0]} `bio plots` and `bio map` find the heights of a survey themselves."
         )
     if not (listed or found.problems) and all(tile.suffix.lower() in LAS for tile in tiles):
         survey = Survey.open(tiles, how.units)

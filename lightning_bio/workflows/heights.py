@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,10 +20,16 @@ from lightning_bio.geometry.boxes import inside, overlapping, widened
 from lightning_bio.geometry.cells import Block, CellSize
 from lightning_bio.geometry.cloth import classify_ground
 from lightning_bio.geometry.cloud import GROUND, WATER, Cloud, Floats
-from lightning_bio.geometry.ground import is_normalised, triangulated
+from lightning_bio.geometry.ground import (
+    check_vouched_heights,
+    has_rough_ground,
+    is_buried,
+    is_normalised,
+    triangulated,
+)
 from lightning_bio.io.regions import Damage, Region, read_regions
 from lightning_bio.io.survey import Survey
-from lightning_bio.stats.plot_metrics import check_plausible, check_stature
+from lightning_bio.stats.plot_metrics import check_stature
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +37,8 @@ T = TypeVar("T")
 
 _POINTS_ACROSS = 640  # a block then holds from half a million to two million points
 _ENOUGH_TO_JUDGE = 500  # points; fewer may be a sliver of one crown
-_HIGHEST_CROWN_BASE = 50.0  # metres; where a cloud without its ground may begin
 _SECONDS_BETWEEN_LINES = 30
+_BY_FILTER = "above ground found by the cloth simulation filter"
 
 
 @dataclass
@@ -86,7 +92,7 @@ class Heights:
         if methods := [f"{method} ({count})" for method, count in self.methods.items() if method]:
             log.info("Heights, by number of plots or blocks: %s.", "; ".join(methods))
         if self.noisy:
-            log.info("Withheld and noise points were left out; `bio check` counts them.")
+            log.info("Noise, strays, buildings and wires were left out; `bio check` counts them.")
 
     def raise_for_damage(self) -> None:
         if problems := [*self.survey.problems, *self.damaged]:
@@ -107,23 +113,37 @@ class Heights:
         return method, cloud
 
     def _subtract_ground(self, region: Region, within: NDArray[np.bool_]) -> tuple[str, Cloud]:
-        around, survey, method = region.cloud, self.survey, "above a TIN of the ground points"
+        around = region.cloud
         if self.ground == "none" or is_normalised(around):
-            check_plausible(around, "leave --ground at auto", _HIGHEST_CROWN_BASE)
-            return "already normalised", around.select(within)
+            if not around.normalised:
+                check_vouched_heights(around, "leave --ground at auto")
+            check_stature(around)
+            return "already normalised", replace(around.select(within), normalised=True)
         if self.ground != "auto":
             return f"above {self.ground}", self._above_raster(around.select(within))
         unknown = np.full(len(around), not around.has_class(GROUND, WATER).any())
         for tile in region.unclassified:
             unknown |= inside(around.xyz, tile)
         if unknown.sum() >= min(len(around), _ENOUGH_TO_JUDGE):
-            around = classify_ground(around, survey.spacing, unknown)
-            method = "above ground found by the cloth simulation filter"
+            return _BY_FILTER, self._above_ground(around, within, unknown)
+        if not has_rough_ground(around):
+            cloud = self._above_ground(around, within)
+            if not is_buried(cloud):
+                return "above a TIN of the ground points", cloud
+        everything = np.ones(len(around), bool)
+        return f"{_BY_FILTER}, as class 2 is not it", self._above_ground(around, within, everything)
+
+    def _above_ground(
+        self, around: Cloud, within: NDArray[np.bool_], unknown: NDArray[np.bool_] | None = None
+    ) -> Cloud:
+        """Above a TIN of the ground, which is first looked for among any `unknown` points."""
+        if unknown is not None:
+            around = classify_ground(around, self.survey.spacing, unknown)
         cloud = around.select(within)
-        cloud = cloud.lowered(triangulated(around, cloud.xyz[:, :2], survey.buffer))
+        cloud = cloud.lowered(triangulated(around, cloud.xyz[:, :2], self.survey.buffer))
         if len(cloud) >= _ENOUGH_TO_JUDGE:
             check_stature(cloud)
-        return method, cloud
+        return cloud
 
     def _above_raster(self, cloud: Cloud) -> Cloud:
         from lightning_bio.io.rasters import sample_raster
@@ -136,7 +156,9 @@ class Heights:
             )
         cloud = cloud.lowered(terrain * survey.tiles[0].scale[2]).select(known)
         if len(cloud) >= _ENOUGH_TO_JUDGE or cloud.has_class(GROUND).any():
-            check_plausible(cloud, f"{self.ground} must have the tiles' vertical unit and datum")
+            remedy = f"{self.ground} must have the tiles' vertical unit and datum"
+            check_vouched_heights(cloud, remedy)
+            check_stature(cloud)
         return cloud
 
 

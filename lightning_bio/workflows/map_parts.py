@@ -1,5 +1,8 @@
 """The finished blocks of a map, from which it continues and is merged."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lightning_bio import __version__
+from lightning_bio.errors import BioError
 from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cells import Block
-from lightning_bio.io.files import replacing, short_hash
+from lightning_bio.io.files import replacing, short_hash, writing
+from lightning_bio.io.rasters import raster_files
 from lightning_bio.io.regions import tile_boxes
+from lightning_bio.io.scratch import labels_in_use, scratch
 from lightning_bio.tasks.checkpoint import Checkpoint, checkpoint_digest
 from lightning_bio.workflows.heights import Heights
 
@@ -21,9 +27,9 @@ class Parts:
     def __init__(
         self, out: Path, blocks: list[Block], heights: Heights, checkpoint: Checkpoint
     ) -> None:
-        self.folder, self.blocks = out.with_name(f"{out.name}.parts"), blocks
+        self.out, self.folder, self.blocks = out, out.with_name(f"{out.name}.parts"), blocks
         survey, terrain = heights.survey, Path(heights.ground)
-        ground = _stamp(terrain) if terrain.is_file() else heights.ground
+        ground = [*map(_stamp, raster_files(terrain))] if terrain.is_file() else heights.ground
         shared = (__version__, checkpoint_digest(checkpoint.path), ground, survey.spacing)
         stamps = [(_stamp(tile.path), tile.scale.tolist()) for tile in survey.tiles]
         reaches = tile_boxes(survey)
@@ -34,6 +40,22 @@ class Parts:
 
         self.names = [name(block) for block in blocks]
         self.recipe = short_hash((self.names, survey.crs and survey.crs.to_wkt()))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Jobs may share the work of one map, but not write two different ones to one name."""
+        with writing(self.out), scratch(self.folder, label=self.recipe):
+            if labels_in_use(self.folder) - {self.recipe}:
+                raise BioError(
+                    f"{self.out} is in use: another command is writing a different map there. "
+                    "Wait for it, or name another --out."
+                )
+            yield
+
+    def clear(self) -> None:
+        """Once the map is whole. Of several jobs, the last to leave does it."""
+        if not labels_in_use(self.folder):
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def done(self, number: int) -> bool:
         return self._path(number, damaged=False).is_file()
@@ -56,7 +78,7 @@ class Parts:
             return dict(part)
 
     def _path(self, number: int, damaged: bool) -> Path:
-        return self.folder / f"{self.names[number]}{'.damaged' * damaged}.npz"
+        return self.folder / (self.names[number] + (".damaged.npz" if damaged else ".npz"))
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:

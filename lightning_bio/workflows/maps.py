@@ -1,8 +1,8 @@
 """A model's predictions over a whole survey."""
 
 import logging
-import shutil
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,10 @@ from filelock import FileLock
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cells import Block, CellSize
-from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.io.clouds import Units
+from lightning_bio.io.files import Paths
+from lightning_bio.io.outputs import check_output
 from lightning_bio.io.pictures import check_picture, write_preview
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.rasters import raster_tags, write_cog
@@ -33,7 +35,7 @@ _RECIPE = "lightning_bio_recipe"
 
 
 def map_survey(
-    tiles: list[Path],
+    tiles: Paths,
     ckpt_path: Path,
     out: Path,
     cell: CellSize | None = None,
@@ -42,6 +44,7 @@ def map_survey(
     units: Units = "m",
     crs: str | None = None,
     shard: str | None = None,
+    id: str | None = None,
 ) -> Path:
     """Write a Cloud Optimized GeoTIFF, and beside it a PNG preview. The same call continues.
 
@@ -57,43 +60,58 @@ def map_survey(
         units: The unit of tiles that state no CRS.
         crs: The CRS of tiles that state none, such as EPSG:25829.
         shard: I/N: do only this job's share of the work, of N jobs.
+        id: The column of the stands' ids, if it has no usual name such as `id` or `stand`.
     """
     out, share, checkpoint = Path(out), Shard.parse(shard), Checkpoint.read(ckpt_path)
-    _check_output(out)
+    check_output(out, (".tif", ".tiff"), lambda tif: _RECIPE in raster_tags(tif))
+    check_picture(out.with_suffix(".png"))
     mapper, survey = cell_model(checkpoint), Survey.open(tiles, units, crs)
     known, heights = mapper.model.trained_on, Heights(survey, ground)
     whole, blocks = heights.blocks(_cell_size(cell, known.footprint))
     if stands:
-        shapes, attributes = read_plot_shapes(
-            Path(stands), Target(survey.crs, survey.unit, survey.box)
-        )
+        target = Target(survey.crs, survey.unit, survey.box)
+        shapes, attributes = read_plot_shapes(stands, target, id=id)
         stands_output(out).check([Path(stands)])
     if survey.crs is None:
         log.warning("The tiles state no CRS, so the map has none: set --crs for a GIS to place it.")
     parts = Parts(out, blocks, heights, checkpoint)
-    if raster_tags(out).get(_RECIPE) == parts.recipe:
-        log.info("%s is up to date.", out)
-    else:
-        log.info("Mapping %s in cells of %.4g x %.4g m", known.target, *whole.size)
-        _map_blocks(
-            mapper, heights, parts, [n for n in share.of(range(len(blocks))) if not parts.done(n)]
-        )
+    if not stands:
+        _check_no_stale_stands(out, parts)
+    with parts.claimed():
+        if _is_current(out, parts):
+            log.info("%s is up to date.", out)
+        else:
+            log.info("Mapping %s in cells of %.4g x %.4g m", known.target, *whole.size)
+            todo = [number for number in share.of(range(len(blocks))) if not parts.done(number)]
+            _map_blocks(mapper, heights, parts, todo)
         with FileLock(parts.folder / "lock"):
-            if raster_tags(out).get(_RECIPE) != parts.recipe:  # by another shard, meanwhile
+            if not _is_current(out, parts):  # another shard may have merged it meanwhile
                 if share.waits_for(sum(not parts.tried(n) for n in range(len(blocks))), "blocks"):
                     heights.raise_for_damage()
                     return out
                 tags = {"target": known.target} | ({"simulated": "yes"} if known.simulated else {})
                 _merge(parts, whole, heights, out, tags)
-    write_preview(out, known.target + " (simulated training data)" * known.simulated)
-    log.info("Map: %s, and its preview %s", out, out.with_suffix(".png"))
-    if stands:
-        write_stands(out, shapes, attributes, survey.unit)
-    elif (old := stands_output(out).path).exists() and old.stat().st_mtime < out.stat().st_mtime:
-        log.warning("%s is of an earlier map: give --stands to renew it.", old)
+        label = f"{known.target} (simulated training data)" if known.simulated else known.target
+        write_preview(out, label)
+        log.info("Map: %s, and its preview %s", out, out.with_suffix(".png"))
+        if stands:
+            write_stands(out, shapes, attributes, survey.unit)
     heights.raise_for_damage()
-    shutil.rmtree(parts.folder, ignore_errors=True)
+    parts.clear()
     return out
+
+
+def _is_current(out: Path, parts: Parts) -> bool:
+    return raster_tags(out).get(_RECIPE) == parts.recipe
+
+
+def _check_no_stale_stands(out: Path, parts: Parts) -> None:
+    table = stands_output(out).path
+    if table.exists() and out.exists() and not _is_current(out, parts):
+        raise BioError(
+            f"{table} is of the earlier map, and would not match the new one: give --stands to "
+            "renew it, or move it."
+        )
 
 
 def _map_blocks(mapper: CellModel, heights: Heights, parts: Parts, todo: list[int]) -> None:
@@ -136,7 +154,10 @@ def _merge(parts: Parts, whole: Block, heights: Heights, out: Path, tags: dict[s
         f"{mapped:,}",
         100 * flagged / mapped,
     )
-    values = ((block, parts.load(number)["bands"]) for number, block in enumerate(parts.blocks))
+
+    def values() -> Iterator[tuple[Block, Floats]]:
+        return ((block, parts.load(number)["bands"]) for number, block in enumerate(parts.blocks))
+
     recipe = {_RECIPE: "incomplete" if heights.damaged or heights.survey.problems else parts.recipe}
     write_cog(out, whole, values, BANDS, heights.survey.crs, heights.survey.unit, tags | recipe)
 
@@ -155,11 +176,3 @@ def _cell_size(given: CellSize | None, footprint: list[float] | None) -> CellSiz
             "A cell has %.4g m2, but a training plot %.4g: counts will differ.", area, usual
         )
     return given
-
-
-def _check_output(out: Path) -> None:
-    if out.suffix.lower() not in (".tif", ".tiff"):
-        raise BioError(f"{out}: name a .tif file.")
-    if out.exists() and _RECIPE not in raster_tags(out):
-        raise BioError(f"{out} holds something else, and is left as it is: name another file.")
-    check_picture(out.with_suffix(".png"))

@@ -12,27 +12,27 @@ from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.geometry.plot_shapes import PlotShape
 from lightning_bio.io.clouds import Units
-from lightning_bio.io.files import safe_name
+from lightning_bio.io.crs import parse_crs
+from lightning_bio.io.files import Paths, safe_name, writing
 from lightning_bio.io.las import write_las
 from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.regions import Damage
 from lightning_bio.io.scratch import filling
-from lightning_bio.io.survey import Survey, parse_crs
-from lightning_bio.io.table import spelling
+from lightning_bio.io.survey import Survey
+from lightning_bio.io.table import spelling, write_delimited
 from lightning_bio.stats.metric_names import AREA
 from lightning_bio.workflows.heights import Heights
 
 log = logging.getLogger(__name__)
 
 _CLOUDS = "clouds"
-_ADDED = ("path", "x", "y", AREA, "points", "covered")
 _WHOLE = 0.95  # even a whole plot has a few cells that no pulse met
 
 
 def plots(
-    tiles: list[Path],
+    tiles: Paths,
     plots: Path,
     out: Path,
     radius: float | None = None,
@@ -40,6 +40,7 @@ def plots(
     units: Units = "m",
     crs: str | None = None,
     plots_crs: str | None = None,
+    id: str | None = None,
 ) -> pd.DataFrame:
     """Write one cloud of heights per plot, in metres, and `plots.csv`, which lists them.
 
@@ -54,13 +55,15 @@ def plots(
         units: The unit of tiles that state no CRS.
         crs: The CRS of tiles that state none, such as EPSG:25829.
         plots_crs: The CRS of the plots, if it is not the tiles' and their file does not say.
+        id: The column of the plots' ids, if it has no usual name such as `id` or `plot`.
     """
     out, plots = Path(out), Path(plots)
-    survey = Survey.open(tiles, units, crs, ignored=out / _CLOUDS)
+    survey = Survey.open(tiles, units, crs)
     target = Target(survey.crs, survey.unit, survey.box)
-    shapes, table = read_plot_shapes(plots, target, radius, parse_crs(plots_crs))
+    shapes, table = read_plot_shapes(plots, target, radius, parse_crs(plots_crs), id)
     output = Output(out / MANIFEST, "plots")
     output.check([plots])
+    attributes = table.plain()
     ids, boxes = np.array(table.text("id")), np.array([shape.box for shape in shapes])
     files = [f"{safe_name(name)}.laz" for name in ids]
     written_crs = survey.crs.to_wkt() if survey.crs and survey.unit == 1 else None
@@ -73,19 +76,24 @@ def plots(
         return len(cloud), _covered(shapes[number], boxed) if len(cloud) else 0
 
     heights = Heights(survey, ground)
-    with filling(out / _CLOUDS) as new:
+    # Nothing is replaced until the clouds and their manifest have all been written.
+    with output.writing() as new_manifest, writing(out / _CLOUDS), filling(out / _CLOUDS) as new:
         results = dict(heights.each(cut, boxes))
-    points, covered = map(np.array, zip(*(results[n] for n in range(len(ids))), strict=True))
-    if not points.any():
-        heights.raise_for_damage()
-        raise BioError(_all_missed(plots, boxes, survey))
-    added = (
-        [f"{_CLOUDS}/{file}" for file in files],
-        *(boxes.mean(axis=1) / survey.unit).round(3).T,
-    )
-    added += (np.round([shape.area for shape in shapes], 3), points, covered.round(2))
-    manifest = _with_attributes(pd.DataFrame(dict(zip(_ADDED, added, strict=True))), table.plain())
-    output.write_table(manifest := manifest[points > 0])
+        points, covered = map(np.array, zip(*(results[n] for n in range(len(ids))), strict=True))
+        if not points.any():
+            heights.raise_for_damage()
+            raise BioError(_all_missed(plots, boxes, survey))
+        x, y = (boxes.mean(axis=1) / survey.unit).round(3).T
+        added = {
+            "path": [f"{_CLOUDS}/{file}" for file in files],
+            "x": x,
+            "y": y,
+            AREA: np.round([shape.area for shape in shapes], 3),
+            "points": points,
+            "covered": covered.round(2),
+        }
+        manifest = _with_attributes(pd.DataFrame(added), attributes)[points > 0]
+        write_delimited(new_manifest, manifest)
     if (empty := covered == 0).any():
         log.warning("No points, so left out: %s.", listing(ids[empty]))
     if len(partly := np.flatnonzero((points > 0) & (covered < _WHOLE))):

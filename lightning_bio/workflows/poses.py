@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
 
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Plane
+from lightning_bio.io.outputs import check_output
 from lightning_bio.io.photos import find_photos, read_gps, to_utm
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 
@@ -45,8 +47,9 @@ def poses(
     images, out = Path(images), Path(out)
     names = [photo.relative_to(images).as_posix() for photo in find_photos(images)]
     in_place = (out / IMAGES).resolve() == images.resolve()
-    if (out / MODEL).exists() or ((out / IMAGES).exists() and not in_place):
-        raise BioError(f"{out} holds a scene already, and is left as it is: name another folder.")
+    check_output(out / MODEL)
+    if not in_place:
+        check_output(out / IMAGES)
     gps = {name: read_gps(images / name) for name in names}
     if distance is None and sum(not np.isnan(place).any() for place in gps.values()) < 3:
         raise BioError(f"{images}: the photographs have no GPS positions: set --distance.")
@@ -90,6 +93,8 @@ def by_gps(
     positions, crs = to_utm(gps[known])
     origin = np.median(positions, axis=0).round()
     source, target = centres[known], positions - origin
+    agreeing = _agreeing(source, target)
+    source, target = source[agreeing], target[agreeing]
     for _ in range(2):  # the second time without the fixes that jumped
         errors = np.linalg.norm(_moved(source, _fit(source, target)) - target, axis=1)
         kept = errors <= 4 * np.median(errors) + 1e-6
@@ -111,6 +116,15 @@ def by_gps(
         level = True
     frame = Frame(crs, tuple(origin.tolist()))
     return _fit(source, target, ground.normal if level else None), frame
+
+
+def _agreeing(centres: Floats, positions: Floats) -> np.typing.NDArray[np.bool_]:
+    """The fixes whose distances to most others fit the model's. Stale ones may be far away."""
+    in_model, by_fixes = pdist(centres), pdist(positions)
+    scale = np.median(by_fixes / np.maximum(in_model, 1e-12))
+    errors = np.median(squareform(np.abs(by_fixes - scale * in_model)), axis=1)
+    # Smaller jumps are for the fit to find: these are the ones that would drag it along.
+    return np.asarray(errors <= max(4 * np.median(errors), scale * np.median(in_model)))
 
 
 def by_distance(
