@@ -1,7 +1,7 @@
 """One scene of posed photographs, served as random rays."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Self, cast
 
@@ -63,9 +63,16 @@ class SceneDataModule(SourceDataModule):
 
     how_to_get = "no scene given: set --data.path to one. `bio poses` makes it from photographs."
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.device = torch.device("cpu")  # the trainer's, once there is one
+        self._loaded_for: object = None
+        self._features: Tensor | None = None
+
     def load(self, needs: object, labelled: bool = True) -> None:
-        """Read the scene, and the teacher's features, of which the model `needs` this many."""
-        if getattr(self, "_loaded", None) == (repr(self), needs):
+        """Read the scene, and the teacher, of whose features the model `needs` this many."""
+        request = (astuple(self), needs)
+        if self._loaded_for == request:
             return
         if not isinstance(needs, int):
             raise BioError("a scene serves photographs, which only NeFF reads.")
@@ -74,18 +81,36 @@ class SceneDataModule(SourceDataModule):
         if self.max_height is not None and self.max_height <= 0:
             raise BioError("--data.max_height must be positive.")
         self._read(self.source())
-        teacher = Teacher(self.teacher, needs)
-        log.info("Teacher features of %d photographs", len(self.photos))
-        self.feature_space = teacher.identity
-        self.features = torch.stack([_cached(teacher, photo) for photo in self.photos])
-        self._loaded = (repr(self), needs)
+        self._teacher, self._features = Teacher(self.teacher, needs), None
+        self.feature_space = self._teacher.identity
+        self._loaded_for = request
 
     def setup(self, stage: str) -> None:
         self.load(self.trainer.lightning_module.needs if self.trainer else None)
+        if self.trainer:
+            self.device = self.trainer.strategy.root_device
+
+    @property
+    def features(self) -> Tensor:
+        """(V, rows, columns, F) from the teacher, made when first used, on the trainer's device."""
+        if self._features is None:
+            log.info("Teacher features of %d photographs", len(self.photos))
+            each = [_cached(self._teacher, photo, self.device) for photo in self.photos]
+            self._features = torch.stack(each)
+            del self._teacher  # frees the device's memory
+        return self._features
 
     def digest(self) -> str:
-        centres = self.cameras.centres.round(6).tolist()
-        return short_hash((digest(self.photos.numpy().data), self.feature_space, centres))
+        geometry = (self.cameras.centres, self.cameras.rotations, self.cameras.focals, self.points)
+        return short_hash(
+            (
+                digest(self.photos.numpy().data),
+                self.feature_space,
+                [values.round(6).tolist() for values in geometry],
+                asdict(self.frame),
+                round(float(self.site.scale), 6),
+            )
+        )
 
     def train_dataloader(self) -> DataLoader[int]:
         seed = torch.initial_seed()
@@ -169,11 +194,11 @@ class SceneDataModule(SourceDataModule):
         raise_problems(problems)
 
 
-def _cached(teacher: Teacher, photo: Tensor) -> Tensor:
+def _cached(teacher: Teacher, photo: Tensor, device: torch.device) -> Tensor:
     key = digest(photo.numpy().data)
     path = cache_dir() / teacher.identity / f"{key}-{photo.shape[1]}.npy"
     return torch.from_numpy(
-        np.load(made_once(path, lambda to: np.save(to, teacher(photo).numpy())))
+        np.load(made_once(path, lambda to: np.save(to, teacher(photo, device).numpy())))
     )
 
 

@@ -4,6 +4,8 @@ import os
 
 import torch
 
+from lightning_bio.errors import BioError
+
 
 def best_device() -> torch.device:
     """This process's own GPU, if there is any. CUDA_VISIBLE_DEVICES hides them."""
@@ -11,6 +13,15 @@ def best_device() -> torch.device:
         return torch.device("cpu")
     rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
     return torch.device("cuda", rank % torch.cuda.device_count())
+
+
+def find_device(name: str | None) -> torch.device:
+    """The device so named, or else the best."""
+    try:
+        return torch.empty(0, device=name).device if name else best_device()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).splitlines()[0]
+        raise BioError(f"--device {name} cannot be used ({cause}): try cpu.") from error
 
 
 def prefers_bf16(device: torch.device) -> bool:

@@ -14,7 +14,7 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.scene import Frame
-from lightning_bio.nn.devices import best_device, in_full_precision
+from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.nn.neff.fast import FastField
 from lightning_bio.nn.neff.field import Field
 from lightning_bio.nn.neff.published import PublishedField
@@ -103,7 +103,7 @@ class NeFFTask(Task):
         self.log_gains.data = self.log_gains.new_zeros(len(data.cameras), 3)
         views = data.train_views
         self.field.start(
-            data.photos[views].to(best_device()),
+            data.photos[views].to(data.device),
             data.cameras.select(views),
             data.site,
         )

@@ -1,22 +1,26 @@
 """From a folder of scenes to one manifest of plot surfaces, skipping what is done."""
 
+import json
 import logging
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
 
 from lightning_bio.data.scenes import SceneDataModule
-from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.io.files import short_hash, write_text
+from lightning_bio.errors import BioError, listing, raise_problems
+from lightning_bio.io.files import digest, reading, short_hash, visible_files, write_text
 from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import POLYGONS, Target, read_plot_shapes
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.io.table import WORKBOOKS, read_table, spelling
+from lightning_bio.nn.teacher import Teacher
 from lightning_bio.tasks.neff import NeFFTask
 from lightning_bio.training.launch import external_launch
+from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
+from lightning_bio.training.trainer import build_trainer, quiet_lightning
 from lightning_bio.workflows.extract import extract
 from lightning_bio.workflows.fit_field import fit_field
 from lightning_bio.workflows.poses import poses
@@ -24,7 +28,11 @@ from lightning_bio.workflows.shards import Shard
 
 log = logging.getLogger(__name__)
 
+# Arguments of the Trainer that a surface does not depend on.
+_MAY_CHANGE = ("accelerator", "devices", "enable_progress_bar", "log_every_n_steps", "logger")
 
+
+@quiet_lightning()
 def chain(
     model: NeFFTask,
     data: SceneDataModule,
@@ -40,19 +48,20 @@ def chain(
     """
     out, folder, share = Path(out), data.source(), Shard.parse(shard)
     settings = settings or Settings()
-    if external_launch() or settings.trainer.get("devices", 1) != 1:
+    if external_launch() or build_trainer(model, settings, out).world_size > 1:
         raise BioError("a chain fits each scene on one device: share the scenes with --shard.")
     scenes = sorted(images.parent for images in folder.glob(f"*/{IMAGES}"))
     if not scenes:
         raise BioError(f"{folder}: no scenes here (folders that hold {IMAGES}/).")
     manifest = Output(out / MANIFEST, "chain")
     manifest.check()
+    teacher = Teacher(data.teacher, model.needs).identity
     tables, problems = {}, []
 
     def attempt(scene: Path) -> None:
         try:
             one = replace(data, path=scene, plots=data.plots or _plots_file(scene))
-            tables[scene] = _scene_plots(model, one, settings, out / scene.name)
+            tables[scene] = _scene_plots(model, one, settings, out / scene.name, teacher)
         except BioError as error:
             problems.append(f"{scene.name}: {error}")
 
@@ -71,7 +80,7 @@ def chain(
 
 
 def _scene_plots(
-    model: NeFFTask, data: SceneDataModule, settings: Settings, result: Path
+    model: NeFFTask, data: SceneDataModule, settings: Settings, result: Path, teacher: str
 ) -> pd.DataFrame:
     """The scene's rows of the manifest. Measurements are read anew, as they come after flights."""
     scene, plots = data.source(), Path(str(data.plots))
@@ -79,31 +88,64 @@ def _scene_plots(
         _pose(scene)
     frame = Frame.read(scene) or Frame()
     shapes, table = read_plot_shapes(plots, Target(frame.crs))
-    outlines = sorted(
-        zip(table.text("id"), (s.corners.round(3).tolist() for s in shapes), strict=True)
-    )
-    files = sorted(
-        (f.name, f.stat().st_size) for part in (IMAGES, MODEL) for f in (scene / part).iterdir()
-    )
-    config = (
-        model.describe(),
-        replace(data, path=None, plots=None),
-        settings.trainer.get("max_steps"),
-    )
-    recipe, record = short_hash((outlines, files, config)), result / "recipe.txt"
-    if (result / "run").exists() and record.is_file() and record.read_text() != recipe:
-        raise BioError(
-            f"its plots, photographs or settings have changed: delete {result} to redo it."
-        )
-    if (result / MANIFEST).is_file():
+    outlines = ([ring.round(3).tolist() for ring in shape.outline] for shape in shapes)
+    sources = {
+        "plots": sorted(zip(table.text("id"), outlines, strict=True)),
+        "photographs": _contents(scene / IMAGES),
+        "poses": (_contents(scene / MODEL), asdict(frame)),
+        "teacher": teacher,
+        "settings": _relevant_config(model, data, settings),
+    }
+    _claim(result, {name: short_hash(source) for name, source in sources.items()})
+    if _is_whole(result):
         log.info("%s is done already.", scene.name)
     else:
-        write_text(record, recipe)
-        run = fit_field(model.fresh(), data, settings, result / "run")
-        extract(run.best, result, plots, 2 * model.hparams["cells"])
+        (result / MANIFEST).unlink(missing_ok=True)
+        if not (run := Run(result / "run")).finished:
+            fit_field(model.fresh(), data, settings, run.path)
+        device = build_trainer(model, settings, result).strategy.root_device
+        extract(run.best, result, plots, 2 * model.hparams["cells"], str(device))
     made = read_table(result / MANIFEST).cells.set_index("id").filter(["path", "simulated"])
     rows = table.plain().drop(columns=made.columns, errors="ignore").join(made, on="id")
     return rows.assign(path=f"{scene.name}/" + rows["path"], flight=scene.name)
+
+
+def _contents(folder: Path) -> list[tuple[str, str]]:
+    """By content, since a copy has new dates and an edited file may keep its size."""
+    files = visible_files(folder)
+    return [(file.relative_to(folder).as_posix(), digest(file.read_bytes())) for file in files]
+
+
+def _relevant_config(model: NeFFTask, data: SceneDataModule, settings: Settings) -> str:
+    config = settings.config(model, replace(data, path=None, plots=None, teacher=""))
+    trainer = {k: v for k, v in config["trainer"].items() if v is not None and k not in _MAY_CHANGE}
+    return json.dumps(config | {"trainer": trainer, "wandb": None}, sort_keys=True)
+
+
+def _claim(result: Path, digests: dict[str, str]) -> None:
+    """Record what the result is made from, or refuse if it was begun from something else."""
+    record = result / "sources.json"
+    if not ((result / "run").exists() or (result / MANIFEST).exists()):
+        write_text(record, json.dumps(digests, indent=2) + "\n")
+        return
+    if not record.is_file():
+        raise BioError(
+            f"{record} is missing, so it may be out of date: delete {result} to redo it."
+        )
+    with reading(record):
+        before = json.loads(record.read_bytes())
+    if changed := [name for name in digests if before.get(name) != digests[name]]:
+        remedy = f"delete {result} to redo it"
+        if "photographs" in changed:
+            remedy += f", and the scene's {MODEL} to pose it again"
+        raise BioError(f"its inputs ({listing(changed)}) have changed: {remedy}.")
+
+
+def _is_whole(result: Path) -> bool:
+    manifest = result / MANIFEST
+    return manifest.is_file() and all(
+        (result / path).is_file() for path in read_table(manifest).text("path")
+    )
 
 
 def _pose(scene: Path) -> None:

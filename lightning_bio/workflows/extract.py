@@ -16,7 +16,7 @@ from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.ply import write_ply
 from lightning_bio.io.table import write_table
-from lightning_bio.nn.devices import best_device
+from lightning_bio.nn.devices import find_device
 from lightning_bio.nn.neff.surface import surface_points, times_seen
 from lightning_bio.stats.colours import principal_colours
 from lightning_bio.tasks.checkpoint import Checkpoint
@@ -30,7 +30,13 @@ _MIN_VIEWS = 2  # one view says nothing of depth
 _COVER_CELL, _MIN_COVER = 1 / 10, 0.8  # cells are this share of the root of a plot's area
 
 
-def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: int = 1024) -> None:
+def extract(
+    ckpt_path: Path,
+    out: Path,
+    plots: Path | None = None,
+    resolution: int = 1024,
+    device: str | None = None,
+) -> None:
     """Write the surface that the cameras saw, with its colours and features, in metres.
 
     Args:
@@ -39,6 +45,7 @@ def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: i
         plots: Polygons, or a table of `id`, `x1`, `y1`, `x2`, `y2` and `width`. Each becomes a
             cloud, levelled and aligned with its row, and `plots.csv` lists them.
         resolution: Grid cells across the scene.
+        device: Such as `cpu` or `cuda:3`. By default the first GPU, if there is one.
     """
     out = Path(out)
     if not 16 <= resolution <= _MAX_RESOLUTION:
@@ -50,6 +57,7 @@ def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: i
     model = Checkpoint.read(ckpt_path).model()
     if not isinstance(model, NeFFTask):
         raise BioError(f"{ckpt_path} is not a NeFF checkpoint.")
+    model.to(find_device(device))
     if model.scene.simulated:
         log.warning("This scene is simulated.")
     if plots is None:
@@ -64,7 +72,7 @@ def extract(ckpt_path: Path, out: Path, plots: Path | None = None, resolution: i
 @torch.no_grad()
 def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
     """In the scene's frame. `pca_red`, `pca_green` and `pca_blue` show the features."""
-    model.eval().to(best_device())
+    model.eval()
     scene = model.scene
     points = surface_points(model.field.sdf, scene.site, resolution, model.device)
     points = points[torch.from_numpy(times_seen(points.numpy(), scene.cameras) >= _MIN_VIEWS)]

@@ -98,6 +98,34 @@ def test_the_chain_takes_new_measurements_but_not_new_outlines(
     assert "have changed: delete out" in refused(*command)
 
 
+@pytest.mark.parametrize("changed", ["photographs", "poses", "teacher", "settings"])
+def test_the_chain_refuses_a_scene_whose_inputs_have_changed(
+    changed, refused, small, scenes, surfaces, teacher
+):
+    (scene,) = shutil.copytree(scenes, Path("flights")).iterdir()
+    own_teacher = shutil.copytree(teacher, Path("teacher"))
+    options = [*small, "--data.teacher", own_teacher, "--data.path", "flights"]
+    if changed == "settings":
+        options += ["--seed_everything", 1]
+    elif changed == "poses":
+        replace(Frame.read(scene), origin=(1.0, 2.0, 3.0)).write(scene)
+    else:  # one bit, so that the name and the size stay
+        file = next(scene.glob("images/*"))
+        file = own_teacher / "model.safetensors" if changed == "teacher" else file
+        content = bytearray(file.read_bytes())
+        content[-4] ^= 1
+        file.write_bytes(content)
+    assert f"({changed})" in refused("chain", *options, "--out", shutil.copytree(surfaces, "out"))
+
+
+def test_the_chain_extracts_a_lost_cloud_again(bio, small, scenes, surfaces):
+    cloud = next(shutil.copytree(surfaces, Path("out")).rglob("*.laz"))
+    points = len(read_cloud(cloud))
+    cloud.unlink()
+    bio("chain", *small, "--data.path", scenes, "--out", "out", "--trainer.accelerator", "cpu")
+    assert len(read_cloud(cloud)) == points
+
+
 def test_shards_of_a_chain_do_their_own_scenes_and_the_last_lists_all(bio, small, scenes, surfaces):
     (scene,) = shutil.copytree(scenes, Path("flights")).iterdir()
     shutil.copytree(scene, "flights/a_later_flight")
