@@ -68,6 +68,16 @@ def fixed_views(points: Points, grid: Grid) -> list[Points]:
     ]
 
 
+def cell_numbers(corner: Tensor, shape: Sequence[int], counts: Sequence[int]) -> Tensor:
+    """(N,) positions in the flattened (plots, X, Y, Z) grid, of (3, N) whole coordinates."""
+    x, y, z = corner.int()
+    # One plot's cells fit in int32, but a batch's may not.
+    cell = ((x * shape[1] + y) * shape[2] + z).long()
+    for sample, plot in enumerate(cell.split(list(counts))):
+        plot += sample * prod(shape)
+    return cell
+
+
 def voxelise(points: Points, grid: Grid) -> tuple[Tensor, Sites]:
     """The (M, 6 + C) features of the occupied voxels, and their sites.
 
@@ -78,18 +88,16 @@ def voxelise(points: Points, grid: Grid) -> tuple[Tensor, Sites]:
     size = points.xyz.new_tensor(shape)[:, None]
     position = points.xyz / points.xyz.new_tensor(grid.voxel)[:, None]
     position[:2] += size[:2] / 2
-    x, y, z = corner = position.floor()
+    corner = position.floor()
     inside = (corner.amin(0) >= 0) & ((size - corner).amin(0) > 0)
-    cell = (x.int() * shape[1] + y.int()) * shape[2] + z.int()
-    for sample, plot in enumerate(cell.split(points.counts)):
-        plot += sample * cells
-    cell = torch.where(inside, cell, plots * cells).long()  # one spare cell takes the rest
+    cell = cell_numbers(corner, shape, points.counts)
+    cell = torch.where(inside, cell, plots * cells)  # one spare cell takes the rest
 
     occupied = cell.new_zeros(plots * cells + 1, dtype=torch.bool).index_fill_(0, cell, True)
     occupied[-1] = True
     sites = Sites.from_mask(occupied[:-1].view(plots, *shape))
     row = (occupied.cumsum(0) - 1).index_select(0, cell)
-    values = torch.cat([torch.ones_like(x)[None], position - corner, points.attributes])
+    values = torch.cat([torch.ones_like(corner[:1]), position - corner, points.attributes])
     sums = values.new_zeros(len(values), len(sites.coords) + 1)
     sums = sums.scatter_add_(1, row.expand_as(values), values)[:, :-1]
     count = sums[0]

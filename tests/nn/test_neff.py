@@ -32,6 +32,13 @@ def test_the_published_field_has_the_published_sizes_and_samples_its_starting_sp
     assert ((distances - hit).abs() < 0.1).sum() > 50
 
 
+def test_the_published_fields_normals_keep_full_precision_under_autocast():
+    field, points, directions = PublishedField(16), torch.rand(2, 5, 3), torch.eye(3)[:2]
+    exact = field(points, directions).gradients
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(field(points, directions).gradients, exact)
+
+
 @pytest.mark.parametrize("resolution", [100, 700])
 def test_surface_points_lie_on_a_hill_and_cover_it_evenly(resolution):
     def hill(points):

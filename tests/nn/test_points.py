@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.nn.bionet import BioNet
-from lightning_bio.nn.points import Points, fixed_views, random_view, voxelise
+from lightning_bio.nn.points import Points, cell_numbers, fixed_views, random_view, voxelise
 from lightning_bio.nn.sparse import sparse_tensor
 
 GRID = Grid((4, 2, 1.5), (0.5, 0.5, 0.25), rows=True)
@@ -72,3 +72,10 @@ def test_a_plots_output_does_not_depend_on_its_batch(training):
         return network(sparse_tensor(*voxelise(Points.join(some), GRID)))
 
     torch.testing.assert_close(run(plots), torch.cat([run([plot]) for plot in plots]))
+
+
+def test_cells_are_numbered_beyond_int32_in_a_large_batch():
+    shape, plots = (500, 500, 200), 64
+    last_voxel = torch.tensor(shape)[:, None].float().expand(3, plots) - 1
+    cells = cell_numbers(last_voxel, shape, [1] * plots)
+    assert cells.tolist() == [50_000_000 * (plot + 1) - 1 for plot in range(plots)]

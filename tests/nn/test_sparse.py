@@ -106,6 +106,19 @@ def test_backbone_and_gradients_match_spconv(monkeypatch):
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
 
 
+def test_spconv_pools_outside_autocast(monkeypatch):
+    """On a GPU, autocast of any kind makes spconv cast to fp16."""
+    pool = pytest.importorskip("spconv.pytorch").SparseMaxPool3d
+    under_autocast = []
+    monkeypatch.setattr(
+        pool, "forward", lambda *_: under_autocast.append(torch.is_autocast_enabled("cpu"))
+    )
+    x = sparse_tensor(torch.ones(8, 3), Sites.from_mask(torch.ones(1, 2, 2, 2)), "spconv")
+    with torch.autocast("cpu", torch.bfloat16):
+        x.max_pool((2, 2, 2))
+    assert under_autocast == [False]
+
+
 @pytest.mark.parametrize("backend", ["compiled", "gather"])
 def test_bf16_autocast_stays_close_to_fp32(backend):
     exact, gradients = backbone_results(backend)

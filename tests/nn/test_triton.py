@@ -1,4 +1,4 @@
-"""Without a GPU: the kernels in Triton's interpreter, and compiled for two kinds of GPU."""
+"""Without a GPU: the kernels in Triton's interpreter, and compiled for three kinds of GPU."""
 
 import pytest
 
@@ -31,9 +31,13 @@ def test_outputs_and_both_gradients_match_the_portable_engine(launch, succeed):
     assert succeed(launch("-c", INTERPRETED, TRITON_INTERPRET="1")).count("agrees") == 8
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize(("dtype", "c_in", "c_out"), [("bf16", 64, 64), ("fp32", 6, 16)])
-def test_the_kernels_compile(capability, dtype, c_in, c_out, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("capability", "dtype", "c_in", "c_out"),
+    [(80, "bf16", 64, 64), (86, "fp32", 256, 256), (90, "bf16", 256, 256), (90, "fp32", 6, 16)],
+)
+def test_the_kernels_compile_and_fit_in_shared_memory(
+    capability, dtype, c_in, c_out, tmp_path, monkeypatch
+):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
@@ -43,10 +47,13 @@ def test_the_kernels_compile(capability, dtype, c_in, c_out, tmp_path, monkeypat
     sizes = constants(c_in, c_out)
     for kernel, out in ((convolve_kernel, dtype), (correlate_kernel, "fp32")):
         kinds = [f"*{out}", f"*{dtype}", f"*{dtype}", "*i32", "i32", *["constexpr"] * len(sizes)]
-        source = ASTSource(kernel, dict(zip(kernel.arg_names, kinds, strict=True)), sizes)
+        # As at a real launch. Aligned pointers let Triton prefetch tiles into shared memory.
+        aligned = {(pointer,): [["tt.divisibility", 16]] for pointer in range(4)}
+        source = ASTSource(kernel, dict(zip(kernel.arg_names, kinds, strict=True)), sizes, aligned)
         compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32))
         assert f"sm_{capability}" in compiled.asm["ptx"]
         assert compiled.asm["cubin"]
+        assert compiled.metadata.shared <= 99 * 1024  # sm_86 has the least of the three
         assert ("mma." in compiled.asm["ptx"] or "mma_async" in compiled.asm["ptx"]) == (
             dtype == "bf16"
         )

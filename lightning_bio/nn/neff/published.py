@@ -67,7 +67,8 @@ class PublishedField(Field):
         with torch.inference_mode(False), torch.enable_grad():  # colour depends on the normal
             tracked = points.detach().clone().requires_grad_()
             sdf, latent = self._geometry(tracked)
-            (normals,) = torch.autograd.grad(sdf.sum(), tracked, create_graph=learning)
+            with in_full_precision(points.device):  # autocast would reach this backward pass
+                (normals,) = torch.autograd.grad(sdf.sum(), tracked, create_graph=learning)
         view = _encode(directions, _DIRECTION_BANDS)[:, None].expand(-1, points.shape[1], -1)
         return Samples(
             sdf if learning else sdf.detach(),

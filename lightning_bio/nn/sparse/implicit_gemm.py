@@ -63,7 +63,7 @@ def convolve_kernel(  # type: ignore[no-untyped-def]
     total = tl.zeros((row_tile, out_tile), tl.float32)
     for tap in range(taps):
         source = tl.load(table + row * taps + tap, row < rows, other=-1).to(tl.int64)
-        for first in tl.static_range(0, c_in, in_tile):
+        for first in range(0, c_in, in_tile):  # unrolled, it would outgrow shared memory
             across = first + tl.arange(0, in_tile)[None, :]
             down = first + tl.arange(0, in_tile)[:, None]
             x = tl.load(features + source * c_in + across, (source >= 0) & (across < c_in), other=0)

@@ -58,7 +58,9 @@ class SpconvTensor:
         )
         whole = self.wrap(self.features.float(), replace(self.sites, shape=(x, y, z)))
         pool = spconv.SparseMaxPool3d(list(window), list(window), algo=ConvAlgo.Native)
-        return replace(self, inner=pool(whole.inner), level=self.level + 1)
+        # Under any autocast spconv takes fp16, whose gradients underflow with no loss scaling.
+        with in_full_precision(self.features.device):
+            return replace(self, inner=pool(whole.inner), level=self.level + 1)
 
     def _convolve(self, weight: Tensor, strided: bool) -> Any:
         layer = _layer(*weight.shape[1:], strided, self.level, self.features.is_cuda)
