@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= $(VENV)-lowest
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-lowest lint install
 
 demo: $(VENV)/.installed
 	$(BIN)/bio fit --config demo.yaml
 
 test: $(VENV)/.installed-dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2
+
+# The suite on the lowest versions that pyproject.toml allows, torch aside.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -n 2
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -28,3 +33,12 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e '.[dev$(EXTRAS)]'
 	touch $@ $(VENV)/.installed
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet pyproject.toml --extra geo --extra images --extra triton \
+		--python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--override .ci/constraints.txt > $(LOWEST)/versions.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/versions.txt -e '.[dev]'
+	touch $@

@@ -1,7 +1,8 @@
 #!/bin/bash
 # One run on several GPUs and nodes. Options before the script's name overrule those below:
-#   sbatch --nodes 2 --ntasks-per-node 4 --gpus-per-node 4 cluster/fit.sbatch \
+#   sbatch --nodes 2 --gpus-per-node 4 --cpus-per-task 16 cluster/fit.sbatch \
 #     fit --config mmcbe.yaml --data.path plots.csv --run_dir runs/mmcbe
+# The one task on each node starts a process for each of its GPUs.
 #SBATCH --job-name=bio
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1

@@ -88,6 +88,8 @@ def script() -> None:
 
     @atexit.register  # first in, so it runs after the libraries' own handlers
     def leave() -> None:
+        if _is_writing_a_file():  # such as a callback's, which only an ordinary exit completes
+            return
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(status)
@@ -98,3 +100,10 @@ def script() -> None:
     except SystemExit as end:
         status = end.code if isinstance(end.code, int) else int(end.code is not None)
         raise
+
+
+def _is_writing_a_file() -> bool:
+    import psutil
+
+    files = (file for file in psutil.Process().open_files() if file.fd not in (0, 1, 2))
+    return any(getattr(file, "mode", None) != "r" for file in files)  # only Linux tells the mode

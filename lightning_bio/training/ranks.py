@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import torch
 from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.pytorch import Trainer
 
 from lightning_bio.errors import BioError
-from lightning_bio.training.launch import external_launch
+from lightning_bio.training.launch import Launch, external_launch, under_torchrun
 
 T = TypeVar("T")
 
@@ -28,9 +29,16 @@ def placement(options: dict[str, Any], alone: bool) -> dict[str, Any]:
         return (
             {"plugins": [*plugins, LightningEnvironment()]} if "SLURM_NTASKS" in os.environ else {}
         )
-    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(launch.per_node))  # Lightning insists on it
-    chosen = options["devices"] if isinstance(options["devices"], list) else None
-    return {"devices": chosen or launch.per_node, "num_nodes": launch.nodes}
+    if under_torchrun():
+        return _one_process_a_device(options, launch)
+    slurm = _slurm_step(launch)
+    if launch.per_node > 1:
+        return _one_process_a_device(options, launch) | {"plugins": [*plugins, slurm]}
+    # The only task on its node starts a process for each further device, as it would alone.
+    os.environ.update(
+        NODE_RANK=str(launch.rank), MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port)
+    )
+    return {"num_nodes": launch.nodes, "plugins": [*plugins, LightningEnvironment()]}
 
 
 def join(trainer: Trainer) -> None:
@@ -75,3 +83,20 @@ def largest(trainer: Trainer, *mine: int) -> list[int]:
     numbers = torch.tensor(mine, device=trainer.strategy.root_device)
     torch.distributed.all_reduce(numbers, torch.distributed.ReduceOp.MAX)
     return numbers.tolist()
+
+
+def _one_process_a_device(options: dict[str, Any], launch: Launch) -> dict[str, Any]:
+    chosen = options["devices"] if isinstance(options["devices"], list) else None
+    return {"devices": chosen or launch.per_node, "num_nodes": launch.nodes}
+
+
+def _slurm_step(launch: Launch) -> SLURMEnvironment:
+    """Lightning reads the job's variables, and would not look at all in a job made by `salloc`."""
+    os.environ.update(
+        SLURM_NTASKS=str(launch.nodes * launch.per_node),
+        SLURM_NNODES=str(launch.nodes),
+        SLURM_NTASKS_PER_NODE=str(launch.per_node),
+    )
+    if nodes := os.environ.get("SLURM_STEP_NODELIST"):
+        os.environ.setdefault("MASTER_ADDR", SLURMEnvironment.resolve_root_node_address(nodes))
+    return SLURMEnvironment(auto_requeue=False)  # `bio` requeues, once the run is saved

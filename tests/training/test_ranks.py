@@ -9,11 +9,13 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 from lightning_bio.io.files import made_once
 from lightning_bio.tasks import Checkpoint
 from lightning_bio.training.callbacks import SeedEachStep
-from lightning_bio.training.launch import Launch, external_launch
+from lightning_bio.training.launch import Launch, external_launch, is_main
+from lightning_bio.training.ranks import placement
 from lightning_bio.training.run import Run
 
 BIO = ("-m", "lightning_bio")
@@ -47,7 +49,10 @@ def test_two_slurm_tasks_predict_as_one_does(bio, launch, succeed, trained, free
     Path("hpc_ckpt_1.ckpt").write_text("another job's")
     command = ["predict", "--ckpt_path", trained, "--trainer.accelerator", "cpu", "--out"]
     bio(*command, "one.csv")
-    succeed(*(launch(*BIO, *command, "two.csv", **slurm(rank, free_port)) for rank in (0, 1)))
+    # `salloc` gives its job this name, which makes Lightning ignore Slurm.
+    tasks = (slurm(rank, free_port) | {"SLURM_JOB_NAME": "interactive"} for rank in (0, 1))
+    output = succeed(*(launch(*BIO, *command, "two.csv", **task) for task in tasks))
+    assert "two.csv" in output
     assert len(pd.read_csv("two.csv")) == 45
     assert_same_predictions("one.csv", "two.csv")
 
@@ -119,8 +124,42 @@ def test_a_cache_entry_is_built_once_however_many_want_it(tmp_path):
     assert (list(entries), len(built)) == (["entry"] * 4, 1)
 
 
-def test_a_batch_script_without_srun_is_one_process(monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ | slurm(0, "0") | {"ENVIRONMENT": "BATCH"})
-    assert external_launch() is None
-    os.environ["SLURM_STEP_ID"] = "0"
-    assert external_launch() == Launch(rank=0, nodes=1, per_node=2)
+SHELL = {"SLURM_PTY_PORT": "4000", "SLURM_STEP_ID": "0", "SLURM_JOB_NAME": "zsh"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"ENVIRONMENT": "BATCH"}, None),
+        ({"ENVIRONMENT": "BATCH", "SLURM_STEP_ID": "0"}, Launch(0, 1, 2)),
+        ({"SLURM_JOB_NAME": "interactive", "SLURM_PROCID": "1"}, Launch(1, 1, 2)),
+        ({"SLURM_NTASKS": "8", "SLURM_STEP_NUM_TASKS": "1"}, None),
+        (SHELL, None),
+        (SHELL | {"SLURM_PROCID": "1"}, Launch(1, 1, 2)),
+    ],
+    ids=["script", "its srun", "salloc's srun", "part of a job", "srun --pty", "srun typed there"],
+)
+def test_a_process_has_peers_only_where_srun_started_them(variables, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", slurm(0, "0") | variables)
+    assert external_launch() == expected
+    assert is_main() == (expected is None or expected.rank == 0)
+
+
+def test_the_first_task_of_an_srun_typed_into_an_interactive_shell_has_peers(monkeypatch):
+    monkeypatch.setattr(os, "environ", slurm(0, "0") | SHELL | {"SLURM_TASK_PID": str(os.getpid())})
+    assert external_launch() == Launch(0, 1, 2)
+
+
+def test_one_task_a_node_takes_all_the_nodes_devices(monkeypatch):
+    """As `sbatch --nodes 2 --gpus-per-node 4 cluster/fit.sbatch` starts them."""
+    second_node = {"SLURM_NNODES": "2", "SLURM_NODEID": "1", "SLURM_LOCALID": "0"}
+    variables = slurm(1, "0") | second_node | {"SLURM_STEP_NODELIST": "gpu[07-08]"}
+    del variables["MASTER_ADDR"]
+    monkeypatch.setattr(os, "environ", variables)
+    options = {"accelerator": "cpu", "devices": 4, "logger": False}
+    trainer = Trainer(**options | placement(options, alone=False))
+    assert (trainer.world_size, trainer.global_rank) == (8, 4)
+    assert not trainer.strategy.cluster_environment.creates_processes_externally
+    assert trainer.strategy.cluster_environment.main_address == "gpu07"
+    os.environ |= {"SLURM_PROCID": "0", "LOCAL_RANK": "1"}  # one that the first task starts
+    assert not is_main()
