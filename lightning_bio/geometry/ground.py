@@ -27,6 +27,8 @@ def check_heights(
     if len(ground := z[cloud.has_class(GROUND)]):
         floor = float(np.median(ground))
         is_wrong = abs(floor) >= tolerance
+        if not is_wrong and np.quantile(np.abs(ground), 0.75) >= _NEAR_ZERO:  # it slopes through 0
+            floor, is_wrong = float(ground[np.abs(ground).argmax()]), True
     elif cloud.normalised:
         return
     else:
@@ -37,7 +39,7 @@ def check_heights(
             advice = _WITHOUT_GROUND
         if not is_wrong:  # land that rises from the sea begins at zero too
             floor = _visible_ground(cloud.xyz)
-            is_wrong = abs(floor) >= _NEAR_ZERO
+            is_wrong = abs(floor) >= _NEAR_ZERO / 2
     if is_wrong:
         raise BioError(f"the ground is at z = {floor:,.2f} m instead of 0: {remedy}.{advice}")
 
@@ -58,11 +60,15 @@ def _visible_ground(xyz: Floats) -> float:
         return 0.0
     plane = _quantile_plane(lowest, 1e-3)
     floor = _on_plane(plane, lowest)
-    is_flat = (np.abs(lowest[:, 2] - floor) < 0.3).mean() > 0.6
-    # If it is level, with nothing above it, the plane may as well be the top of a closed crop.
-    is_overgrown = (xyz[:, 2] - _on_plane(plane, xyz) > 2).mean() > 0.05
-    is_ground = is_flat and (is_overgrown or np.ptp(floor) > _NEAR_ZERO)
-    return float(floor[np.abs(floor).argmax()]) if is_ground else 0.0
+    above = xyz[:, 2] - _on_plane(plane, xyz)
+    if (np.abs(lowest[:, 2] - floor) < 0.3).mean() < 0.6:
+        return 0.0
+    # A level plane may also be where the cloud was cut off, or the top of a closed crop.
+    is_cut = (np.abs(above) < 0.3).sum() < (np.abs(above - 0.6) < 0.3).sum()
+    is_top = (above > 2).mean() < 0.05
+    if np.ptp(floor) < _NEAR_ZERO and (is_cut or is_top):
+        return 0.0
+    return float(floor[np.abs(floor).argmax()])
 
 
 def has_rough_ground(cloud: Cloud) -> bool:

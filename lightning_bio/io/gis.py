@@ -45,7 +45,7 @@ def read_layer(path: Path) -> Layer:
     }
     keys, key_name = None, info["fid_column"]
     if info["driver"] == "GeoJSON":
-        keys, key_name = _feature_ids(path, columns), "feature_id"
+        keys, key_name = _feature_ids(path, columns, len(fids)), "feature_id"
     elif key_name:
         keys = [str(fid) for fid in fids]
     cells = pd.DataFrame(columns, range(1, len(fids) + 1), dtype=object)
@@ -59,10 +59,12 @@ def cell_text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _feature_ids(path: Path, columns: dict[str, list[str]]) -> list[str] | None:
+def _feature_ids(path: Path, columns: dict[str, list[str]], count: int) -> list[str] | None:
     """GDAL renumbers some ids of GeoJSON, and passes others off as a property, which is removed."""
     content = json.loads(read_text(path))
     features = content.get("features", [content])
+    if len(features) != count:
+        raise BioError(f'only {count} of its {len(features)} features have "type": "Feature".')
     if not any("id" in (feature.get("properties") or {}) for feature in features):
         columns.pop("id", None)
     ids = [cell_text(feature.get("id")) for feature in features]

@@ -1,6 +1,7 @@
 """LAS, LAZ and COPC."""
 
 import io
+import json
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -55,8 +56,10 @@ class LasFile:
         ours = {
             vlr.record_id: vlr.record_data for vlr in header.vlrs if vlr.user_id == _OUR_RECORDS
         }
-        # Other programs copy our record, so it counts only while the lowest z is what it was.
-        normalised = _HEIGHTS in ours and abs(float(ours[_HEIGHTS]) - header.mins[2]) < 0.002
+        # Other programs copy our record, so it counts only while z's range is what it was.
+        normalised = _HEIGHTS in ours and np.allclose(
+            json.loads(ours[_HEIGHTS]), [header.mins[2], header.maxs[2]], rtol=0, atol=0.002
+        )
         crs, scale = read_frame(header, 1.0 if normalised else unit)
         return cls(
             path=path,
@@ -157,8 +160,11 @@ def _check_whole(path: Path, start: int) -> None:
         raise BioError(f"truncated: it ends within its points, after {size:,} bytes.")
 
 
-def write_las(path: Path, cloud: Cloud) -> None:
-    """LAS 1.4 at millimetre precision; compressed if the name ends in `.laz`."""
+def write_las(path: Path, cloud: Cloud, *, heights: bool = False) -> None:
+    """LAS 1.4 at millimetre precision; compressed if the name ends in `.laz`.
+
+    With `heights`, the file says that its z is height above the ground, in metres.
+    """
     header = laspy.LasHeader(version="1.4", point_format=7 if "red" in cloud.attributes else 6)
     header.scales = np.full(3, 0.001)
     header.offsets = np.floor(cloud.xyz.min(axis=0)) if len(cloud) else np.zeros(3)
@@ -168,9 +174,9 @@ def write_las(path: Path, cloud: Cloud) -> None:
     if cloud.feature_space:
         space = cloud.feature_space.encode()
         header.vlrs.append(laspy.VLR(_OUR_RECORDS, _FEATURE_SPACE, "feature space", space))
-    if cloud.normalised and len(cloud):
-        lowest = f"{cloud.xyz[:, 2].min():.3f}".encode()
-        header.vlrs.append(laspy.VLR(_OUR_RECORDS, _HEIGHTS, "z is height (m); the lowest", lowest))
+    if heights:
+        span = f"[{cloud.xyz[:, 2].min():.3f}, {cloud.xyz[:, 2].max():.3f}]".encode()
+        header.vlrs.append(laspy.VLR(_OUR_RECORDS, _HEIGHTS, "z is height in metres", span))
     extra = [
         name for name in cloud.attributes if name not in {*header.point_format.dimension_names}
     ]

@@ -89,9 +89,10 @@ def _with_ids(table: Table, chosen: str | None) -> Table:
     raise_problems(total_problems(table, named))
     ids = table.cells[named] if named else pd.Series(_row_names(table), table.cells.index)
     if len(wrong := ids[ids.duplicated() | (ids == "")]):
+        rows = listing((f"row {row} has '{name}'" for row, name in wrong.items()), 5)
         raise BioError(
-            f"{table.path}: {named} must be given and unique: {listing(map(repr, wrong))}. "
-            "--id names another column."
+            f"{table.path}: {named} must be given and unique, but {rows}. Correct that, or name "
+            "another column with --id."
         )
     cells = table.cells
     if own := table.find("id"):

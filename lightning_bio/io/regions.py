@@ -75,7 +75,7 @@ def read_regions(
                 waiting[number] -= 1
                 if not waiting[number]:
                     parts = {t: part for t, part in spill.take(number).items() if t not in damage}
-                    raw = _without_copies(list(parts.values()), survey.boxes[list(parts)])
+                    raw = _without_copies(list(parts.values()), [survey.tiles[t] for t in parts])
                     cloud = raw.without_noise()
                     near = [damage[t] for t in damage if number in touched[t]]
                     unclassified = [reaches[t] for t in parts if t not in classified]
@@ -146,15 +146,21 @@ class _Spill:
         return {tile: Cloud.join(pieces) for tile, pieces in of_tile.items()}
 
 
-def _without_copies(parts: list[Cloud], boxes: Floats) -> Cloud:
+def _without_copies(parts: list[Cloud], tiles: list[LasFile]) -> Cloud:
     """Tiles delivered with a buffer hold some points twice, which would double the counts."""
-    kept = parts[:1]
+    kept, boxes = parts[:1], np.array([tile.box for tile in tiles])
     for later in range(1, len(parts)):
         part = parts[later]
         for earlier in overlapping(boxes[:later], boxes[later]).tolist():
             theirs = kept[earlier].xyz[inside(kept[earlier].xyz, boxes[later])]
             ours = np.flatnonzero(inside(part.xyz, boxes[earlier]))
-            if len(copies := ours[_copies(part.xyz[ours], theirs)]):
+            copies = ours[_copies(part.xyz[ours], theirs)]
+            if len(copies) < len(ours) / 2 and _differ_only_in_z(part.xyz[ours], theirs):
+                raise BioError(
+                    f"{tiles[earlier].path} and {tiles[later].path} hold the same points at "
+                    "different z, as when one is a normalised copy: give only one of them."
+                )
+            if len(copies):
                 part = part.select(np.delete(np.arange(len(part)), copies))
         kept.append(part)
     return Cloud.join(kept)
@@ -175,6 +181,13 @@ def _copies(ours: Floats, theirs: Floats) -> np.typing.NDArray[np.bool_]:
         )
 
     return close(ours) if close(ours[:: len(ours) // _SAMPLE]).mean() > 0.5 else same
+
+
+def _differ_only_in_z(ours: Floats, theirs: Floats) -> bool:
+    if min(len(ours), len(theirs)) < _SAMPLE:
+        return False
+    places, others = (_keys(xyz * (1, 1, 0)) for xyz in (ours, theirs))
+    return bool(np.isin(places, others).mean() > 0.9)
 
 
 def _keys(xyz: Floats) -> np.typing.NDArray[np.int64]:

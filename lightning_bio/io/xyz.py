@@ -50,7 +50,8 @@ def read_xyz(path: Path) -> Cloud:
         declared = int(above[-1]) + int(frame.iloc[:, 0][is_count].sum())
         frame = frame[~is_count]
         check_count(len(frame), declared)
-    if frame.iloc[-1].isna().sum() > frame.iloc[0].isna().sum():
+    is_short = frame.iloc[-1].isna().sum() > frame.iloc[0].isna().sum()
+    if is_short and not text.endswith(("\n", "\r")):
         raise BioError("truncated: its last line is incomplete.")
     names = _column_names(above, separator)
     if names is None:

@@ -21,7 +21,7 @@ from lightning_bio.stats.metric_names import AREA, MIN_POINTS, THINNED, metric_n
 
 SETTINGS = "Metric settings"  # a column of text, in which `bio metrics` records its own
 
-_GROUND_TOLERANCE, _TALLEST_TREE = 1.0, 130.0
+_GROUND_TOLERANCE, _TALLEST_TREE = 0.5, 130.0
 
 
 @dataclass(frozen=True)

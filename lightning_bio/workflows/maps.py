@@ -82,7 +82,9 @@ def map_survey(
             log.info("%s is up to date.", out)
         else:
             log.info("Mapping %s in cells of %.4g x %.4g m", known.target, *whole.size)
-            todo = [number for number in share.of(range(len(blocks))) if not parts.done(number)]
+            own = share.of(range(len(blocks)))
+            if len(todo := [number for number in own if not parts.done(number)]) < len(own):
+                log.info("Continuing: %d of %d blocks are left.", len(todo), len(own))
             _map_blocks(mapper, heights, parts, todo)
         with FileLock(parts.folder / "lock"):
             if not _is_current(out, parts):  # another shard may have merged it meanwhile

@@ -72,7 +72,7 @@ def plots(
         if any(len(overlapping(boxes[[number]], tile.box)) for tile in damage):
             return 0, np.nan
         if len(cloud := shapes[number].clip(boxed)):
-            write_las(new / files[number], replace(cloud, crs=written_crs))
+            write_las(new / files[number], replace(cloud, crs=written_crs), heights=True)
         return len(cloud), _covered(shapes[number], boxed) if len(cloud) else 0
 
     heights = Heights(survey, ground)

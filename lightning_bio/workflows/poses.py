@@ -12,9 +12,11 @@ from scipy.spatial.transform import Rotation
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Plane
+from lightning_bio.io.files import writing
 from lightning_bio.io.outputs import check_output
 from lightning_bio.io.photos import find_photos, read_gps, to_utm
 from lightning_bio.io.scene import IMAGES, MODEL, Frame
+from lightning_bio.io.scratch import scratch
 
 log = logging.getLogger(__name__)
 
@@ -74,11 +76,16 @@ def poses(
     log.info(
         "The ground is tilted by %.1f degrees.", Plane.through(model.points, model.centres).tilt
     )
-    for name in [] if in_place else model.names:
-        (out / IMAGES / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(images / name, out / IMAGES / name)
-    frame.write(out)
-    model.write(out / MODEL)
+    # Half a scene would stand in the way of the same command.
+    with writing(out), scratch(out) as new:
+        for name in [] if in_place else model.names:
+            (new / IMAGES / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(images / name, new / IMAGES / name)
+        model.write(new / MODEL)
+        frame.write(out)
+        (out / MODEL).parent.mkdir(exist_ok=True)
+        for part in [MODEL] if in_place else [IMAGES, MODEL]:
+            (new / part).replace(out / part)
     log.info("Wrote a scene of %d photographs to %s", len(model.names), out)
     return out
 

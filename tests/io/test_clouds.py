@@ -163,3 +163,88 @@ def test_public_sample_files(reference):
     assert clouds["autzen_trim.laz"].xyz[:, 2].max() == pytest.approx(520.5 * 0.3048, abs=0.05)
     assert clouds["mvk-thin.las"].xyz[:, 2].max() == pytest.approx(228.7 * 0.3048, abs=0.05)
     np.testing.assert_allclose(clouds["ascii.pcd"].xyz, clouds["binary_compressed.pcd"].xyz)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.ply", "a.pcd", "a.laz"])
+@pytest.mark.parametrize("extra", ["Elevation", "scalar_Z", "Easting"])
+def test_an_extra_field_never_replaces_a_coordinate(extra, name):
+    path, names, values = Path(name), [extra, "x", "y", "z"], np.c_[INTENSITY, XYZ]
+    if name == "a.csv":
+        np.savetxt(path, values, "%.2f", ",", header=",".join(names), comments="")
+    elif name == "a.ply":
+        PlyData([PlyElement.describe(np.rec.fromarrays(values.T, names=names), "vertex")]).write(
+            path
+        )
+    elif name == "a.pcd":
+        PointCloud.from_points(values, names, [np.float64] * 4).save(path)
+    else:
+        las_file.write_las(path, Cloud(XYZ, {extra: INTENSITY}))
+    las_file.write_las(Path("again.laz"), read_cloud(path))
+    np.testing.assert_allclose(read_cloud(Path("again.laz")).xyz, XYZ, atol=1e-6)
+
+
+@pytest.mark.parametrize(("separator", "end"), [(" ", " \n"), ("\t", "\r\n"), ("  ", "\n")])
+def test_an_old_pcd_keeps_the_digits_of_its_text(separator, end):
+    xyz = XYZ + np.array([600_000, 4_800_000, 0])
+    header = [
+        "# año",
+        "VERSION .5",
+        "FIELDS x y z",
+        "SIZE 4 4 4",
+        "TYPE F F F",
+        "WIDTH 200",
+        "DATA ascii",
+    ]
+    lines = [*header, *(separator.join(f"{v:.2f}" for v in point) for point in xyz), ""]
+    Path("a.pcd").write_bytes(end.join(lines).encode())
+    np.testing.assert_allclose(read_cloud(Path("a.pcd")).xyz, xyz, atol=1e-6, rtol=0)
+
+
+def test_a_pts_file_of_two_scans_has_its_intensity_and_colours():
+    lines = [" ".join(map(str, [*point, 10, 20, 30])) for point in VALUES]
+    (path := Path("a.pts")).write_text("\n".join(["150", *lines[:150], "50", *lines[150:], ""]))
+    cloud = read_cloud(path)
+    np.testing.assert_allclose(np.c_[cloud.xyz, cloud.attributes["intensity"]], VALUES)
+    assert set(cloud.attributes["green"]) == {20}
+    path.write_text("\n".join(["200", *lines[:150], ""]))
+    with pytest.raises(BioError, match="truncated"):
+        read_cloud(path)
+
+
+def test_a_laz_file_without_chunks_is_read():
+    las = laspy.create(point_format=3, file_version="1.2")
+    las.x, las.y, las.z = XYZ.T
+    las.write(path := Path("a.laz"))
+    with laspy.open(path) as reader:
+        start, record = reader.header.offset_to_point_data, reader.header.vlrs[0].record_data
+    content = path.read_bytes()
+    pointwise = b"\x01\0" + record[2:12] + bytes(4) + record[16:]
+    path.write_bytes(content[:start].replace(record, pointwise) + content[start + 8 :])
+    np.testing.assert_allclose(read_cloud(path).xyz, XYZ)
+
+
+@pytest.mark.parametrize("name", ["a.las", "b.LAZ", "little.ply", "binary.pcd", "compressed.pcd"])
+def test_only_a_truncated_file_is_called_so(name):
+    WRITERS[name](path := Path(name))
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(BioError, match="truncated"):
+        read_cloud(path)
+    path.write_text("<html>Please log in</html>" * 50)
+    with pytest.raises(BioError) as refusal:
+        read_cloud(path)
+    assert "truncated" not in str(refusal.value)
+
+
+def test_a_plot_past_the_limit_is_refused_unread(monkeypatch):
+    monkeypatch.setattr("lightning_bio.io.fields.MAX_PLOT_POINTS", 100)
+    for name, write in WRITERS.items():
+        write(Path(name))
+        with pytest.raises(BioError, match="the limit is 100 a plot"):
+            read_cloud(Path(name))
+
+
+def test_las_files_get_the_wkt_that_their_standard_asks_for():
+    las_file.write_las(Path("a.laz"), Cloud(XYZ, crs="EPSG:25829"))
+    header = laspy.read("a.laz").header
+    assert header.vlrs[0].string.startswith("PROJCS[")
+    assert header.parse_crs().to_epsg() == 25829

@@ -139,3 +139,26 @@ def test_text_stays_text_in_a_spreadsheet_and_comes_back_unchanged():
     assert [row[0] for row in rows[1:]] == ["'=1+1", "'@SUM(A1)", "'-A1", "'+x", "-3.5"]
     assert rows[0][1] == "'=v"
     assert read_table(Path("out.csv")).text("id") == ids
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("notes", [{3: '"'}, {3: '"', 4: '"'}, {3: '"big tree', 7: '12" wide'}])
+def test_an_open_quotation_mark_swallows_no_rows(notes, delimiter):
+    rows = [f"P{row},{row},{notes.get(row, 'ok')}" for row in range(2, 10)]
+    with pytest.raises(BioError, match="row 3 opens a quotation mark"):
+        table("\n".join(["id,v,notes", *rows]).replace(",", delimiter))
+
+
+def test_a_note_of_several_lines_is_one_cell():
+    read = table('id,v,notes\na,1,"steep\nand wet, too"\nb,2,ok\n')
+    assert read.text("notes") == ["steep\nand wet, too", "ok"]
+
+
+def test_a_joined_cell_is_placed_in_its_own_file():
+    Path("field.csv").write_text("plot,biomass\nc,3\nb,lost\n")
+    joined = (
+        table("id,v\na,1\nb,2\nc,3\n").join("id", read_table("field.csv"), "plot").select([1, 0])
+    )
+    assert joined.text("biomass") == ["lost", ""]
+    places = [joined.place(0, "biomass"), joined.place(1, "biomass"), joined.place(0, "v")]
+    assert places == ["field.csv, row 3", "field.csv", "table.csv, row 3"]

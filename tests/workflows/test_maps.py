@@ -10,6 +10,7 @@ from pyproj import CRS
 
 from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.las import write_las
+from lightning_bio.io.scratch import scratch
 from lightning_bio.simulation.forest import ORIGIN, terrain
 from lightning_bio.workflows import heights, map_parts
 
@@ -233,3 +234,13 @@ def test_cells_that_the_survey_half_covers_are_flagged(bio, model, survey_points
     flags = bands("map.tif")[3]
     assert flags[:, -1].all()
     assert flags[:, :-1].mean() < 0.5
+
+
+def test_an_output_is_not_shared_with_another_map_or_its_stands(bio, refused, model, forest):
+    command = ["map", forest / "tiles/1_1.laz", *model(), "--out", "map.tif"]
+    with scratch(Path("map.tif.parts"), label="another"):
+        assert "is in use" in refused(*command)
+    bio(*command, "--stands", forest / "stands.geojson", "--id", "true_biomass")
+    stands = pd.read_csv("map_stands.csv")
+    assert stands["id"].tolist() == stands["true_biomass"].tolist()
+    assert "map_stands.csv is of the earlier map" in refused(*command, "--cell", 18)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from pyproj import Transformer
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
@@ -10,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.site import Plane
 from lightning_bio.io.colmap import Model
+from lightning_bio.io.photos import read_gps
 from lightning_bio.io.scene import Frame
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.workflows.poses import by_gps
@@ -62,3 +64,18 @@ def test_photographs_and_one_distance_give_the_true_poses(bio, refused):
     np.testing.assert_allclose(pdist(model.centres), pdist(true), atol=0.03)
     np.testing.assert_allclose(model.centres[:, 2], true[:, 2], atol=0.15)
     assert Frame.read(Path("scene")).crs is None
+
+
+def test_stale_fixes_from_the_last_site_are_left_out():
+    flight = np.mgrid[0:60:4j, 0:40:3j, 40:41].reshape(3, -1).T
+    noise = np.random.default_rng(0).normal(0, 0.05, flight.shape)
+    noise[:3] = (9000, -4000, 0) - flight[:3]
+    assert fitted(flight, noise)[0].max() < 0.2
+
+
+@pytest.mark.parametrize(("degrees", "status"), [(0.0, "A"), (43.0, "V")])
+def test_a_photograph_without_a_fix_has_no_position(degrees, status):
+    exif, angle = Image.Exif(), (degrees, 0.0, 0.0)
+    exif[0x8825] = {1: "N", 2: angle, 3: "E", 4: angle, 6: 12.0, 9: status}
+    Image.new("RGB", (8, 8)).save("a.jpg", exif=exif)
+    assert np.isnan(read_gps(Path("a.jpg"))).all()
