@@ -7,6 +7,8 @@ _GAP = 15.0  # metres; a lone crown may stand nearly this far above everything e
 _VOXEL = _GAP / 2  # so voxels that touch never bridge a gap
 _BULK = 0.05  # a group with this share of the points is the scene itself
 _REACH = 2**19  # voxels either side of the middle; three such indices fit one integer
+# The steps in key to 13 of a voxel's 26 neighbours. The others find it in their turn.
+_NEIGHBOURS = (np.array(list(np.ndindex(3, 3, 3)))[14:] - 1) @ (2**40, 2**20, 1)
 
 
 def find_strays(xyz: NDArray[np.floating]) -> NDArray[np.bool_]:
@@ -18,8 +20,6 @@ def find_strays(xyz: NDArray[np.floating]) -> NDArray[np.bool_]:
     strays = np.zeros(len(xyz), bool)
     if len(xyz) * _BULK <= 1 or all(np.ptp(values) < _GAP for values in xyz.T):
         return strays
-    from scipy.spatial import KDTree  # slow to import
-
     keys = _voxel_keys(xyz)
     voxels, counts = np.unique(keys, return_counts=True)
     group_of_voxel = _touching_groups(voxels)
@@ -27,6 +27,8 @@ def find_strays(xyz: NDArray[np.floating]) -> NDArray[np.bool_]:
     is_bulk = sizes >= _BULK * len(xyz)
     if is_bulk.all() or sizes[is_bulk].sum() < 0.8 * len(xyz):  # scattered all over
         return strays
+    from scipy.spatial import KDTree  # slow to import
+
     group = group_of_voxel[np.searchsorted(voxels, keys)]
     apart = ~is_bulk[group]
     bulk = KDTree(xyz[~apart], balanced_tree=False, compact_nodes=False)
@@ -49,10 +51,12 @@ def _voxel_keys(xyz: NDArray[np.floating]) -> NDArray[np.int64]:
 
 
 def _touching_groups(voxels: NDArray[np.int64]) -> NDArray[np.int32]:
-    from scipy.sparse import coo_array, csgraph
-    from scipy.spatial import KDTree
+    """Number the groups of sorted voxels that share a face, an edge or a corner."""
+    from scipy.sparse import csgraph, csr_array
 
-    places = (voxels[:, None] >> (40, 20, 0)) % 2**20
-    pairs = KDTree(places).query_pairs(1, p=np.inf, output_type="ndarray")
-    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(voxels),) * 2)
+    beside = voxels + _NEIGHBOURS[:, None]
+    found = np.searchsorted(voxels, beside).clip(max=len(voxels) - 1)
+    linked = np.where(voxels[found] == beside, found, np.arange(len(voxels))).T.ravel()
+    starts = np.arange(len(voxels) + 1) * len(_NEIGHBOURS)
+    links = csr_array((np.ones(len(linked)), linked, starts), shape=(len(voxels),) * 2)
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
