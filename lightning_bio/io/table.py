@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io import numbers
 from lightning_bio.io.files import read_text, reading, replacing
@@ -68,7 +68,7 @@ class Table:
         column = self.find(name)
         if column is None:
             remedy = f" Name the right one with {option}." if option else ""
-            shown = ", ".join(self.cells.columns[:30]) + ", ..." * (len(self.cells.columns) > 30)
+            shown = listing(self.cells.columns, 30)
             raise BioError(f"{self.path} has no column '{name}'. It has: {shown}.{remedy}")
         return column
 
@@ -235,11 +235,23 @@ def _workbook_rows(path: Path) -> list[list[str]]:
         return cell_text(cell)
 
     with CalamineWorkbook.from_path(path) as book:
-        sheets = (
-            book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+        sheets = {
+            name: [[as_text(cell) for cell in row] for row in rows]
             for name in book.sheet_names
+            if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(False))
+        }
+    first = next(iter(sheets.values()), [])
+    if len(alike := [name for name in sheets if _names(sheets[name]) == _names(first)]) > 1:
+        raise BioError(
+            f"its sheets {listing(alike)} have the same columns, but only one can be read: put "
+            "their rows on one sheet, or save the right one on its own."
         )
-        return [[as_text(cell) for cell in row] for row in next(filter(None, sheets), [])]
+    return first
+
+
+def _names(raw: list[list[str]]) -> list[str]:
+    rows = {number: row for number, row in enumerate(raw[:200], start=1) if any(row)}
+    return [*filter(None, rows.get(_header_row(rows), []))]
 
 
 def _header_row(rows: dict[int, list[str]]) -> int:

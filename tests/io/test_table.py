@@ -162,3 +162,16 @@ def test_a_joined_cell_is_placed_in_its_own_file():
     assert joined.text("biomass") == ["lost", ""]
     places = [joined.place(0, "biomass"), joined.place(1, "biomass"), joined.place(0, "v")]
     assert places == ["field.csv, row 3", "field.csv", "table.csv, row 3"]
+
+
+def test_a_second_sheet_of_plots_does_not_vanish():
+    book = openpyxl.Workbook()
+    book.active.append(["id", "v"])
+    book.active.append(["a", 1])
+    book.create_sheet("notes").append(["Measured in June"])
+    book.save("plots.xlsx")
+    assert read_table("plots.xlsx").text("id") == ["a"]
+    book.copy_worksheet(book.active).title = "July"
+    book.save("plots.xlsx")
+    with pytest.raises(BioError, match="Sheet, July have the same columns"):
+        read_table("plots.xlsx")
