@@ -25,21 +25,23 @@ def check_output(
 ) -> None:
     """The one guard against overwriting. Call it before the work, so that a refusal wastes none.
 
-    Without `suffixes` the output is a folder. Without `is_ours` it must be new.
+    Without `suffixes` it may be a folder. Without `is_ours` it must be new.
     """
-    if suffixes is not None and (path.is_dir() or path.suffix.lower() not in suffixes):
-        raise BioError(f"{path}: name a {' or '.join(filter(None, suffixes))} file to write.")
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return
-    if any(given.exists() and path.samefile(given) for given in inputs):
+    if suffixes is None:
+        is_taken = path.exists()
+    else:
+        is_taken = path.is_file() and path.stat().st_size > 0
+    if is_taken and any(given.exists() and path.samefile(given) for given in inputs):
         raise BioError(f"{path} is one of the inputs: name another file to write.")
-    if is_ours is None:
+    if is_taken and is_ours is None:
         raise BioError(f"{path} exists already, and is left as it is: name another output.")
-    if not is_ours(path):
+    if is_taken and is_ours and not is_ours(path):
         raise BioError(
             f"{path} holds something else, or has been edited, and is left as it is: "
             "move it, or name another output."
         )
+    if suffixes is not None and (path.is_dir() or path.suffix.lower() not in suffixes):
+        raise BioError(f"{path}: name a {' or '.join(filter(None, suffixes))} file to write.")
 
 
 @dataclass(frozen=True)
