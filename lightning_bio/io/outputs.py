@@ -27,10 +27,8 @@ def check_output(
 
     Without `suffixes` it may be a folder. Without `is_ours` it must be new.
     """
-    if suffixes is None:
-        is_taken = path.exists()
-    else:
-        is_taken = path.is_file() and path.stat().st_size > 0
+    is_taken = path.is_file() and path.stat().st_size > 0
+    is_taken |= suffixes is None and path.is_dir()
     if is_taken and any(given.exists() and path.samefile(given) for given in inputs):
         raise BioError(f"{path} is one of the inputs: name another file to write.")
     if is_taken and is_ours is None:
