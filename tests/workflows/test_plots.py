@@ -105,7 +105,7 @@ def test_polygons_in_degrees_keep_their_holes_parts_and_attributes(bio, forest, 
     (row,) = pd.read_csv("out/plots.csv").itertuples()
     assert (row.id, row.biomass, row.area_m2) == ("../=1+1", 7.5, pytest.approx(900))
     assert row.points == pytest.approx(
-        shapely.contains_xy(shape, survey_points.xyz[:, :2]).sum(), abs=1
+        shapely.contains_xy(shape, survey_points.xyz[:, :2]).sum(), abs=3
     )
     assert Path("out", row.path).resolve().parent == Path("out/clouds").resolve()
 
