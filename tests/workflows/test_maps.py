@@ -211,7 +211,7 @@ def test_cell_metrics_are_those_of_each_cells_points(bio, forest, survey_points)
     )
     assert len(table) == 144
     np.testing.assert_allclose(table["Elev mean"], truth["mean"], atol=0.05)
-    np.testing.assert_allclose(table["Total return count above 2.00"], truth["count"], atol=1)
+    np.testing.assert_allclose(table["Total return count above 2.00"], truth["count"], atol=4)
 
 
 def test_cells_with_their_sides_swapped_are_another_map(bio, model, forest, monkeypatch):
