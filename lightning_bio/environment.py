@@ -1,4 +1,4 @@
-"""Defaults that OpenMP, OpenBLAS and Numba read once, as they load. The user's own are kept."""
+"""Defaults that OpenMP, Numba and others read once, as they load. The user's own are kept."""
 
 import atexit
 import os
@@ -15,6 +15,7 @@ _SHORT_WAITS = {
     "GOMP_SPINCOUNT": "1000",  # GNU's OpenMP: torch and Numba on Linux
     "KMP_BLOCKTIME": "0",  # Intel's and LLVM's: Windows, macOS and conda
 }
+_OTHER_CACHES = {"MPLCONFIGDIR": "mpl", "TRITON_CACHE_DIR": "triton", "WANDB_CACHE_DIR": "wandb"}
 
 
 def prepare_environment() -> None:
@@ -27,13 +28,17 @@ def prepare_environment() -> None:
 
 def _find_writable_caches() -> None:
     """In a cluster's container, both the installation and the home may be read-only."""
-    cache = os.environ.get("BIO_CACHE_DIR") or platformdirs.user_cache_dir("lightning_bio")
-    if "BIO_CACHE_DIR" not in os.environ and not _can_create(Path(cache)):
-        # Private, since Numba runs what it finds in its cache.
-        cache = os.environ["BIO_CACHE_DIR"] = tempfile.mkdtemp(prefix="lightning_bio-")
-        atexit.register(shutil.rmtree, cache, ignore_errors=True)
+    in_home = Path(platformdirs.user_cache_dir("lightning_bio"))
+    cache = os.environ.get("BIO_CACHE_DIR")
+    if not _can_create(in_home):
+        if not cache:
+            # Private, since Numba runs what it finds in its cache.
+            cache = os.environ["BIO_CACHE_DIR"] = tempfile.mkdtemp(prefix="lightning_bio-")
+            atexit.register(shutil.rmtree, cache, ignore_errors=True)
+        for name, folder in _OTHER_CACHES.items():
+            os.environ.setdefault(name, str(Path(cache, folder)))
     if "NUMBA_CACHE_DIR" not in os.environ and not _can_create(Path(__file__).parent):
-        os.environ["NUMBA_CACHE_DIR"] = str(Path(cache, "numba"))
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(cache or in_home, "numba"))
         if numba := sys.modules.get("numba"):
             numba.config.reload_config()
 

@@ -61,7 +61,7 @@ class Tracker(Logger):
         if wandb_run is None:
             return
         if failure is None and self.options.checkpoint and self.run.best.is_file():
-            with _surviving("did not take the checkpoint"):
+            with _surviving("did not take the checkpoint"), wandb_run.staging():
                 name = f"model-{wandb_run.client.id}"
                 wandb_run.client.log_artifact(str(self.run.best), name, "model")
         stopped_by = failure.number if isinstance(failure, Stopped) else None
@@ -85,7 +85,7 @@ class Tracker(Logger):
         if self.wandb_run is None:
             return
         client, variables = self.wandb_run.client, scores.get("variables", {})
-        with _surviving("did not take the results"):
+        with _surviving("did not take the results"), self.wandb_run.staging():
             about = {"target": list(variables) or scores["target"]}
             client.config.update(
                 about | {"fingerprint": scores["fingerprint"]}, allow_val_change=True

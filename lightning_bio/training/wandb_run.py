@@ -4,8 +4,8 @@ import logging
 import os
 import shlex
 import shutil
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -41,6 +41,17 @@ class WandbRun:
         with suppress(ConnectionError):  # `finish` sends it again
             self.client.log(dict(row))
 
+    @contextmanager
+    def staging(self) -> Iterator[None]:
+        """Artifacts logged within wait beside the run, not in a home that may be read-only."""
+        given = os.environ.get("WANDB_DATA_DIR")
+        os.environ["WANDB_DATA_DIR"] = given or str(self._folder.parent)
+        try:
+            yield
+        finally:
+            if given is None:
+                del os.environ["WANDB_DATA_DIR"]
+
     def finish(self, exit_code: int, preempted: bool) -> None:
         try:
             self._finish(exit_code, preempted)
@@ -62,7 +73,9 @@ class WandbRun:
                     return self._init(offline=False)
             except (wandb.Error, TimeoutError) as error:
                 WandbRun.server_failed = True
-                log.warning("W&B could not start online, so it continues offline: %s", error)
+                log.warning(
+                    "W&B's server is down or refuses, so W&B continues offline. (%s)", error
+                )
                 if wandb.run is None:  # a caller's own run must go on
                     _stop_service()  # which would hold on to this run's id
         return self._init(offline=True)

@@ -53,8 +53,9 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     for name in ("STATS", "META", "MACHINE_INFO"):
         monkeypatch.setenv(f"WANDB_X_DISABLE_{name}", "true")
-    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_DATA_HOME", os.devnull)  # as unwritable as a container's home
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setattr(WandbRun, "server_failed", False)
