@@ -72,7 +72,7 @@ def cell_numbers(corner: Tensor, shape: Sequence[int], counts: Sequence[int]) ->
     """(N,) positions in the flattened (plots, X, Y, Z) grid, of (3, N) whole coordinates."""
     x, y, z = corner.int()
     # One plot's cells fit in int32, but a batch's may not.
-    cell = ((x * shape[1] + y) * shape[2] + z).long()
+    cell: Tensor = ((x * shape[1] + y) * shape[2] + z).long()
     for sample, plot in enumerate(cell.split(list(counts))):
         plot += sample * prod(shape)
     return cell

@@ -28,8 +28,8 @@ def external_launch() -> Launch | None:
     if "SLURM_PROCID" not in env or in_batch_script or _in_interactive_shell():
         return None
     # One `srun` may use only a part of its job.
-    tasks = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", 1))
-    nodes = int(env.get("SLURM_STEP_NUM_NODES") or env.get("SLURM_NNODES", 1))
+    tasks = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", "1"))
+    nodes = int(env.get("SLURM_STEP_NUM_NODES") or env.get("SLURM_NNODES", "1"))
     if tasks == 1:
         return None
     if tasks % nodes:

@@ -28,6 +28,7 @@ from lightning_bio.workflows.shards import Shard
 
 log = logging.getLogger(__name__)
 
+_FAILURE = "failure.txt"
 # Arguments of the Trainer that a surface does not depend on.
 _MAY_CHANGE = ("accelerator", "devices", "enable_progress_bar", "log_every_n_steps", "logger")
 
@@ -59,17 +60,24 @@ def chain(
     tables, problems = {}, []
 
     def attempt(scene: Path) -> None:
+        result = out / scene.name
+        (result / _FAILURE).unlink(missing_ok=True)
         try:
             one = replace(data, path=scene, plots=data.plots or _plots_file(scene))
-            tables[scene] = _scene_plots(model, one, settings, out / scene.name, teacher)
+            tables[scene] = _scene_plots(model, one, settings, result, teacher)
         except BioError as error:
             problems.append(f"{scene.name}: {error}")
+            if shard:  # so that the other shards do not wait for it
+                write_text(result / _FAILURE, problems[-1])
 
     for scene in share.of(scenes):
         attempt(scene)
     others = [scene for scene in scenes if scene not in share.of(scenes)]
+    failed = [scene for scene in others if (out / scene.name / _FAILURE).is_file()]
+    others = [scene for scene in others if scene not in failed]
     missing = sum(not (out / scene.name / MANIFEST).is_file() for scene in others)
     if not share.waits_for(missing, "scenes"):
+        problems += [(out / scene.name / _FAILURE).read_text("utf-8") for scene in failed]
         for scene in others:
             attempt(scene)
         if tables:

@@ -137,6 +137,18 @@ def test_shards_of_a_chain_do_their_own_scenes_and_the_last_lists_all(bio, small
     assert pd.read_csv("out/plots.csv")["flight"].value_counts().tolist() == [4, 4]
 
 
+def test_the_last_shard_does_not_wait_for_a_scene_that_has_failed(refused, small, scenes, surfaces):
+    shutil.copytree(scenes, "flights")
+    Path("flights/a_bad_flight/images").mkdir(parents=True)
+    out = shutil.copytree(surfaces, Path("out"))
+    (out / "plots.csv").unlink()
+    command = ["chain", *small, "--data.path", "flights", "--out", out, "--shard"]
+    assert "a_bad_flight: it needs one plots file" in refused(*command, "0/2")
+    (out / "plots.csv").unlink()
+    assert "a_bad_flight: it needs one plots file" in refused(*command, "1/2")
+    assert len(pd.read_csv(out / "plots.csv")) == 4
+
+
 def test_two_ranks_fit_a_field_that_one_scores_the_same(bio, launch, succeed, small, scene):
     options = ["--trainer.max_steps", 20, "--trainer.devices", 2, "--trainer.accelerator", "cpu"]
     options += ["--model.cells", 64, "--data.path", scene, "--wandb.mode", "disabled"]
