@@ -10,9 +10,9 @@ from pathlib import Path
 import platformdirs
 
 # An idle thread spins for milliseconds by default, on a core that the thread it waits for may
-# need. Microseconds are enough to bridge the gap between two operators.
+# need. A hundredth of that still bridges the gap between two operators.
 _SHORT_WAITS = {
-    "GOMP_SPINCOUNT": "1000",  # GNU's OpenMP: torch and Numba on Linux
+    "GOMP_SPINCOUNT": "3000",  # GNU's OpenMP: torch and Numba on Linux
     "KMP_BLOCKTIME": "0",  # Intel's and LLVM's: Windows, macOS and conda
 }
 _OTHER_CACHES = {"MPLCONFIGDIR": "mpl", "TRITON_CACHE_DIR": "triton", "WANDB_CACHE_DIR": "wandb"}
