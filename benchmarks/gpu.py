@@ -24,6 +24,7 @@ from train_step import CONFIG, cotton, step_seconds
 
 from lightning_bio.nn.devices import prefers_bf16
 from lightning_bio.nn.points import voxelise
+from lightning_bio.nn.regressor import points_of
 from lightning_bio.nn.sparse import Sites, gather, sparse_tensor, to_dense
 from lightning_bio.tasks import BioNetTask
 
@@ -74,10 +75,10 @@ def gradients(backbone, features, sites, backend, half):
 
 def backbone_race(data, device, backends, repeats):
     model, half = BioNetTask(**CONFIG["model"]["init_args"]).to(device), prefers_bf16(device)
-    data.load(model.needs)
+    clouds = data.load(model.input_spec).inputs.clouds[:16:4]
     inputs = (
-        model.networks[0].backbone,
-        *voxelise(data.inputs(range(0, 16, 4)).to(device), model.grid),
+        model.networks[0].encoder.backbone,
+        *voxelise(points_of(clouds).to(device), model.recipe.grid),
     )
     exact, seconds = gradients(*inputs, "gather", False), {}
     for backend in backends:

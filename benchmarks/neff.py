@@ -75,7 +75,7 @@ def train(config, data, truth, rays, steps, goal=None):
     settings = yaml.safe_load((CONFIGS / config).read_text())["model"].get("init_args", {})
     model, race = NeFFTask(**settings), Race(lambda model: quality(model, data, truth), goal)
     data.rays = rays
-    data.load(model.needs)
+    data.load(model.input_spec)
     extras = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
     options = dict.fromkeys(extras, False)
     trainer = Trainer(devices=1, max_steps=steps, limit_val_batches=0, callbacks=race, **options)

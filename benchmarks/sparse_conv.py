@@ -22,6 +22,7 @@ from train_step import let_spconv_train_on_the_cpu
 from lightning_bio.data import CloudDataModule, MMCBEDataModule, WheatDataModule
 from lightning_bio.nn.devices import prefers_bf16
 from lightning_bio.nn.points import voxelise
+from lightning_bio.nn.regressor import points_of
 from lightning_bio.nn.sparse import sparse_tensor
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import BioNetTask
@@ -54,9 +55,8 @@ def measure(config, data, device, repeats, widths):
     model = BioNetTask(**config["model"]["init_args"] | ({"widths": widths} if widths else {})).to(
         device
     )
-    data.load(model.needs)
-    plots = range(config["data"]["init_args"]["batch_size"])
-    features, sites = voxelise(data.inputs(plots).to(device), model.grid)
+    clouds = data.load(model.input_spec).inputs.clouds[: config["data"]["init_args"]["batch_size"]]
+    features, sites = voxelise(points_of(clouds).to(device), model.recipe.grid)
     runs = {
         "spconv": ("spconv", False),
         "fp32": ("auto", False),
@@ -65,7 +65,9 @@ def measure(config, data, device, repeats, widths):
     seconds = {name: [] for name in runs}
     for _ in range(repeats + 1):
         for name, options in runs.items():
-            seconds[name].append(step(model.networks[0].backbone, features, sites, *options))
+            seconds[name].append(
+                step(model.networks[0].encoder.backbone, features, sites, *options)
+            )
     return len(features), {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 

@@ -28,8 +28,8 @@ TIMED_R = """suppressMessages(library(lidR)); options(lidR.progress = FALSE)
     set_lidr_threads({threads}); data.table::setDTthreads({threads}); path <- "{path}"
     cat("\\n", system.time({{ {work} }})[["elapsed"]])"""
 NORMALISE = """import sys, numpy
-from lightning_bio.io.survey import Survey
-from lightning_bio.workflows.heights import Heights
+from lightning_bio.survey.tiles import Survey
+from lightning_bio.survey.heights import Heights
 heights = Heights(Survey.open(sys.argv[1:]))
 boxes = numpy.array([block.box for block in heights.blocks(20)[1]])
 print(max(top for _, top in heights.each(lambda _, c, __: c.xyz[:, 2].max(initial=0), boxes, ())))

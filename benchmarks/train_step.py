@@ -20,11 +20,10 @@ from commands import ROOT
 from lightning.pytorch import Callback
 
 from lightning_bio.data import MMCBEDataModule
+from lightning_bio.runs.directory import Run
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import BioNetTask
-from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
-from lightning_bio.training.start import start
 from lightning_bio.training.trainer import build_trainer, quiet_lightning, train
 
 CONFIG = yaml.safe_load((ROOT / "configs/mmcbe.yaml").read_text())
@@ -34,9 +33,6 @@ WARM_UP = 2
 class Clock(Callback):
     def __init__(self):
         self.times = []
-
-    def __deepcopy__(self, _):
-        return self
 
     def on_train_batch_end(self, _, model, *__):
         if model.device.type == "cuda":
@@ -58,11 +54,9 @@ def step_seconds(data, backend, steps, **trainer):
     model, clock = BioNetTask(**CONFIG["model"]["init_args"], backend=backend), Clock()
     options = {"max_steps": WARM_UP + steps, "callbacks": [clock], "enable_progress_bar": False}
     settings = Settings(CONFIG["trainer"] | options | trainer)
-    data.load(model.needs)
-    start(model, data, settings)
     with tempfile.TemporaryDirectory() as folder, quiet_lightning():
         built = build_trainer(model, settings, Path(folder))
-        train(built, model, data, Run(Path(folder)), settings.seed)
+        train(built, model, data, Run(Path(folder)), settings)
     return [after - before for before, after in pairwise(clock.times[WARM_UP - 1 :])]
 
 

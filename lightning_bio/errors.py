@@ -1,7 +1,12 @@
 """The errors that users can put right, which the command line prints without a traceback."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+# An option, unless it is part of a quoted command or of a path.
+_OPTION = re.compile(r"`[^`]*`|(?<![^\s(])--(?:(?:data|model|trainer|wandb)\.)?([a-z][a-z_]*)")
+_commands_running = 0
 
 
 class BioError(Exception):
@@ -9,11 +14,29 @@ class BioError(Exception):
 
     @property
     def problems(self) -> list[str]:
-        return [str(problem) for problem in self.args]
+        return [reworded(str(problem)) for problem in self.args]
 
     def __str__(self) -> str:
-        heading = [f"{len(self.args)} problems:"] * (len(self.args) > 1)
-        return "\n  ".join(heading + self.problems)
+        if len(self.args) == 1:
+            return self.problems[0]
+        return "\n  ".join([f"{len(self.args)} problems:", *self.problems])
+
+
+def reworded(message: str) -> str:
+    """Messages name options, such as `--data.target`. In Python, that is the argument `target`."""
+    if _commands_running:
+        return message
+    return _OPTION.sub(lambda match: f"`{match[1]}`" if match[1] else match[0], message)
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    global _commands_running
+    _commands_running += 1
+    try:
+        yield
+    finally:
+        _commands_running -= 1
 
 
 def raise_problems(problems: Sequence[str]) -> None:

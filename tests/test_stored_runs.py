@@ -5,8 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
+import lightning_bio as lb
 from lightning_bio.io.clouds import read_cloud
+from lightning_bio.tasks import BioNetTask
 
 STORED = Path(__file__).parent / "format1"
 
@@ -30,3 +33,26 @@ def test_a_stored_field_gives_its_stored_surface(bio):
 def test_stored_runs_can_be_compared(bio, capsys):
     bio("compare", STORED / "table/run", STORED / "mlr/run", STORED / "galicia/run")
     assert "144.6" in capsys.readouterr().out  # the RMSE that the first one stored
+
+
+def test_a_stored_checkpoint_loads_in_lightning_and_is_saved_anew():
+    task = BioNetTask.load_from_checkpoint(
+        STORED / "forest/run/checkpoints/best.ckpt", weights_only=True
+    )
+    model = lb.load(task.fitted_model.save("forest.safetensors"))
+    then = pd.read_csv(STORED / "forest/predictions.csv")
+    np.testing.assert_allclose(model.predict(STORED / "forest/input")["upper"], then["upper"], 1e-4)
+
+
+def test_a_stored_model_is_scored_beside_its_baseline_on_plots_that_it_never_saw(bio):
+    plots = pd.read_csv(STORED / "table/input.csv")
+    later = plots.assign(FileTitle=list("abcd"), id=list("abcd"), group=list("abcd"))
+    later.assign(**{"Elev mode": later["Elev mode"] + 0.01}).to_csv("later.csv", index=False)
+    bio(
+        "test", "--ckpt_path", STORED / "table/run", "--data.path", "later.csv", "--run_dir", "test"
+    )
+    stored = torch.load(STORED / "table/run/checkpoints/best.ckpt", weights_only=True)
+    line = stored["state_dict"]["_extra_state"]["training"]["baseline"]
+    volume = later["Elev mean"] * later["Percentage first returns above 2.00"]
+    expected = np.c_[later["Elev P95"], volume] @ line["slopes"].numpy() + line["intercept"]
+    np.testing.assert_allclose(pd.read_csv("test/predictions.csv")["baseline"], expected)

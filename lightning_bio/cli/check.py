@@ -19,7 +19,7 @@ def run(command: str, job: str, args: list[str]) -> None:
     )
     parser.add_argument("--out", type=Path, default=Path("check.png"), help="The picture to write.")
     if with_model:
-        from lightning_bio.cli.models import ModelCLI
+        from lightning_bio.cli.parsing import ModelCLI
         from lightning_bio.training.trainer import quiet_lightning
         from lightning_bio.workflows.check_fit import check_fit
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from lightning_bio import __version__
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, on_command_line
 from lightning_bio.signals import REQUEUE, Stopped, on_stop_signals, stop
 from lightning_bio.training.launch import is_main, requeue, slurm_job
 
@@ -53,11 +53,12 @@ def main(args: Sequence[str] | None = None) -> None:
     log, handler = logging.getLogger("lightning_bio"), logging.StreamHandler()
     log.addHandler(handler)
     try:
-        with on_stop_signals(stop):
+        with on_stop_signals(stop), on_command_line():
             log.setLevel(logging.INFO if is_main() else logging.ERROR)
             _run(command, args[1:])
     except (BioError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        with on_command_line():
+            print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except Stopped as stopped:
         if not is_main():  # a failure here would have the launcher kill the main process

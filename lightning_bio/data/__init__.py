@@ -1,6 +1,7 @@
 """LightningDataModules."""
 
 from lightning_bio.data.base import PlotDataModule
+from lightning_bio.data.batches import plot_loader
 from lightning_bio.data.clouds import CloudDataModule
 from lightning_bio.data.demo import DemoDataModule
 from lightning_bio.data.galician import GalicianDataModule
@@ -18,4 +19,5 @@ __all__ = [
     "SceneDataModule",
     "TableDataModule",
     "WheatDataModule",
+    "plot_loader",
 ]

@@ -1,45 +1,46 @@
-"""What every labelled dataset shares: its table of plots, its split and its loaders."""
+"""What every dataset of plots shares: it reads a `PlotSet`, splits it and serves loaders."""
 
-import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
-from lightning_bio.data.batches import Batch, Movable, Shuffle, ignore_stop_signals
+from lightning_bio.data.batches import Shuffle, plot_loader
 from lightning_bio.data.source import SourceDataModule
-from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.geometry.cloud import Floats
-from lightning_bio.inventory.columns import Columns, Note
-from lightning_bio.inventory.plots import Plots
+from lightning_bio.errors import BioError, listing, raise_problems
+from lightning_bio.io.clouds import Units
 from lightning_bio.io.files import short_hash
+from lightning_bio.io.frames import Source
 from lightning_bio.io.table import Table
-from lightning_bio.stats.linear import Linear
-from lightning_bio.stats.metric_names import AREA
-from lightning_bio.stats.splits import Indices, Split, assign_folds, hold_out
+from lightning_bio.models.model import Model
+from lightning_bio.plots.columns import Columns, as_names
+from lightning_bio.plots.groups import group_problems, with_split_groups
+from lightning_bio.plots.partition import Splitting, given_parts, labelled_only, part_problems
+from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.plots.read import as_table, plots_from
+from lightning_bio.plots.splits import Indices, Split, member_folds
 
-log = logging.getLogger(__name__)
-
-_FEWEST_TO_VALIDATE, _ENOUGH_TO_VALIDATE = 5, 400  # plots
+_ENOUGH_TO_VALIDATE = 400  # plots
 
 
 @dataclass(kw_only=True, eq=False)
 class PlotDataModule(SourceDataModule):
-    """Plots with one measured value each.
+    """Plots with their measurements.
 
     Args:
         labels: A second table with the measurements, joined to the plots by id.
-        target: The column to predict.
+        target: The column to predict, or a list of several.
+        covariates: Further columns for the model to read: numbers, or categories such as species.
+        categorical: Covariates whose numbers are codes for categories.
         id: The column of unique ids. By default `id`, or else the file names.
         group: Plots that share this column's value are never split between training and
-            scoring. By default a column named like `group`, `plot` or `plot_id`.
+            scoring. By default a column named like `group`, `plot` or `plot_id`, and plots on
+            the same ground.
         strata: The column to break the scores down by. By default `date` or `stratum`.
         val_fraction: Share of the training plots kept for choosing the checkpoint and
             calibrating the intervals, unless a `split` column names them.
@@ -47,10 +48,14 @@ class PlotDataModule(SourceDataModule):
         split_seed: Seed of the split, apart from the model's so that runs share their plots.
         batch_size: Plots per step on each device.
         num_workers: Processes that assemble batches. Cached plots seldom need any.
+        units: The unit of clouds that do not state their own in a CRS.
+        normalise: Subtract the ground first, for clouds whose z is an elevation.
     """
 
-    labels: str | Path | None = None
-    target: str = "biomass"
+    labels: Source | None = None
+    target: str | list[str] = "biomass"
+    covariates: str | list[str] | None = None
+    categorical: str | list[str] | None = None
     id: str | None = None
     group: str | None = None
     strata: str | None = None
@@ -59,8 +64,8 @@ class PlotDataModule(SourceDataModule):
     split_seed: int = 0
     batch_size: int = 4
     num_workers: int = 0
-
-    drops_unlabelled: ClassVar[bool] = False
+    units: Units = "m"
+    normalise: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,211 +77,158 @@ class PlotDataModule(SourceDataModule):
             raise BioError(
                 "--data.batch_size must be at least 1, and --data.split_seed at least 0."
             )
-        self.plots: Plots
-        self.notes: list[str] = []  # all that was left out or assumed, for the report
-        self.fingerprints: list[str] = []  # of each plot's input, whatever the plot is called
-        self.descriptors: Floats  # (plots, D) numbers that sum up each plot
-        self.learnt_before: Indices = np.arange(0)  # by the run that is being fine-tuned
-        self._said: set[str] = set()
-        self._loaded: tuple[str, bool, object] | None = None
-        self._split: Split | None = None
+        if not as_names(self.target):
+            raise BioError("--data.target must name at least one column.")
+        self.plots: PlotSet
+        self._given_split: Split | None = None
+        self._members = 1
 
-    @abstractmethod
     def read_table(self, path: Path, labelled: bool) -> Table:
-        """One row per plot."""
+        """One row per plot. A dataset with a layout of its own overrides this."""
+        return as_table(path)
 
     @abstractmethod
-    def read_inputs(self, needs: object, labelled: bool) -> list[str]:
-        """Set `fingerprints` and `descriptors`, and get ready for `inputs`. Returns problems."""
+    def read_inputs(self, plots: PlotSet, input_spec: Any) -> PlotSet:
+        """The plots with the inputs of a model that is to be trained on them."""
 
-    @abstractmethod
-    def inputs(self, plots: Sequence[int]) -> Movable:
-        """The model's input for these plots."""
+    def read(self, labelled: bool = True) -> PlotSet:
+        """The plots, before any model has read them."""
+        plots, problems = self._read(labelled)
+        raise_problems(problems)
+        return plots
 
-    @abstractmethod
-    def baseline_features(self) -> Floats:
-        """(plots, K) predictors of the report's baseline."""
+    def load(self, input_spec: Any) -> PlotSet:
+        self.plots = self._labelled(lambda plots: self.read_inputs(plots, input_spec))
+        return self.plots
 
-    @property
-    def baseline_name(self) -> str:
-        return "height and volume regression"
-
-    def fit_baseline(self, plots: Indices) -> Linear:
-        return Linear.least_squares(self.baseline_features()[plots], self.plots.targets[plots])
-
-    def footprint(self) -> list[float] | None:
-        """The sides in metres of a rectangle like the usual plot, which is a map's cell."""
-        table = self.plots.table
-        area, radius = (_usual(table, name) for name in (AREA, "radius"))
-        # An area that was measured on the points falls a little short of the circle's.
-        if radius and (not area or 0.8 < area / (np.pi * radius**2) < 1.2):
-            area = np.pi * radius**2
-        return [area**0.5] * 2 if area else None
-
-    def serves(self, loaded: object, needs: object) -> bool:
-        """Whether what was loaded for one model's needs also meets another's."""
-        return loaded == needs
-
-    def has_target(self) -> bool:
-        return self._read_plots(labelled=False, note=log.debug)[0].target_column is not None
-
-    def load(self, needs: object, labelled: bool = True) -> None:
-        self.notes, self._loaded, self._split = [], None, None
-        self.plots, problems = self._read_plots(labelled, self.note)
-        raise_problems(problems + self.read_inputs(needs, labelled))
-        self._loaded = (repr(self), labelled, needs)
-        if self.simulated:
-            self.note("These data are simulated.")
+    def load_for(self, model: Model, labelled: bool = True) -> PlotSet:
+        """Read and check the plots as a fitted model takes them."""
+        self.plots = self._labelled(model.read) if labelled else model.read(self.read(False))
+        return self.plots
 
     @property
     def split(self) -> Split:
-        self._split = self._split or self.make_split()
-        return self._split
+        return self._given_split or self.split_around(None)
 
-    @property
-    def split_by(self) -> str:
-        return self.plots.group_column or "row, as there is no --data.group"
+    def split_around(self, held_out: Indices | None) -> Split:
+        """The split that holds out these plots, such as a fold's; with None, its own."""
+        splitting = Splitting(self.val_fraction, self.test_fraction, self.split_seed)
+        return splitting(self.plots, held_out)
 
-    @contextmanager
-    def using(self, split: Split) -> Iterator[None]:
-        """Serve another split for a while, such as one fold's."""
-        before, self._split = self._split, split
-        try:
-            yield
-        finally:
-            self._split = before
+    def serving(self, split: Split) -> Self:
+        """A copy that serves this split of the loaded plots, and reads nothing anew."""
+        data = copy(self)
+        data._given_split = split
+        return data
 
-    def make_split(self, test: Indices | None = None) -> Split:
-        """Divide the plots as the `split` column says, or by group. `test` overrules both."""
-        rest, parts, groups = np.arange(len(self.plots)), self.plots.parts, self.groups
-        val = rest[:0]
-        if test is None and parts is not None:
-            val, test = np.flatnonzero(parts == "val"), np.flatnonzero(parts == "test")
-            test = test if len(test) else None
-        rest = np.setdiff1d(rest, val)
-        if test is None:
-            _, test = hold_out(rest, groups, self.test_fraction, self.split_seed)
-        # By group, since a given split may have put a copy of a held-out plot among the rest.
-        rest = rest[~np.isin(groups[rest], groups[test])]
-        if not len(val):
-            rest, val = hold_out(rest, groups, self.val_fraction, self.split_seed + 1)
-        if len(rest) < 2:
-            raise BioError(f"{self.source()}: the split leaves {len(rest)} plots to train on.")
-        return Split(rest, val, test)
-
-    def member_folds(self, members: int) -> Indices:
-        """For each plot, the member of an ensemble that leaves it out of its training, or -1."""
-        folds, train = np.full(len(self.plots), -1), self.split.train
-        groups = self.groups[train]
-        if members > 1 and len(set(groups)) > 2:
-            folds[train] = assign_folds(groups, min(members, len(set(groups))), self.split_seed)
-        return folds
-
-    @property
-    def groups(self) -> np.typing.NDArray[Any]:
-        """The plots' groups, merged wherever a row copies another's input."""
-        groups = self.plots.groups.copy()
-        first: dict[object, int] = {}
-        for plot, content in enumerate(self.copy_keys()):
-            if content and (twin := first.setdefault(content, plot)) != plot:
-                groups[groups == groups[plot]] = groups[twin]
-        return groups
-
-    def copy_keys(self) -> Sequence[object]:
-        """For each plot, what only a copy of it shares; None if there is no such thing."""
-        return self.fingerprints
-
-    @property
-    def simulated(self) -> bool:
-        column = self.plots.table.find("simulated")
-        marked = column and {"yes", "true"} & {c.lower() for c in self.plots.table.text(column)}
-        return bool(marked) or super().simulated
+    def training_data(self) -> tuple[PlotSet, PlotSet]:
+        split = self.split
+        return self.plots.subset(split.train), self.plots.subset(split.val)
 
     def digest(self, *more: Indices) -> str:
-        """Changes when any plot's id, input, label, group or part does."""
-        plots = self.plots
-        parts = None if plots.parts is None else plots.parts.tolist()
-        facts = (plots.ids.tolist(), plots.targets.tolist(), plots.groups.tolist(), parts)
-        return short_hash((*facts, self.fingerprints, [indices.tolist() for indices in more]))
-
-    def other_columns(self) -> pd.DataFrame:
-        """The table's columns that predictions carry along."""
-        plots = self.plots
-        return plots.table.cells.drop(
-            columns=[*filter(None, [plots.id_column, plots.target_column])]
+        """Changes when any plot's id, points, label, group or part does."""
+        plots, parts = self.plots, given_parts(self.plots)
+        facts = (
+            plots.ids.tolist(),
+            plots.targets.ravel().tolist(),
+            plots.group_names.tolist(),
+            None if parts is None else parts.tolist(),
+            plots.inputs.fingerprints.tolist(),
         )
+        return short_hash((*facts, [indices.tolist() for indices in more]))
 
-    def note(self, message: str) -> None:
-        if message not in self.notes:
-            self.notes.append(message)
-        if message not in self._said:
-            self._said.add(message)
-            log.warning(message)
+    def details_digest(self) -> str:
+        plots, inputs = self.plots, self.plots.inputs
+        columns = (*plots.covariates.values(), *inputs.measures.values(), plots.groups)
+        strata = plots.strata and plots.table.text(plots.strata)
+        contents = [cloud.contents for cloud in inputs.clouds]
+        return short_hash(([_rounded(column) for column in columns], strata, contents))
+
+    def describe(self) -> dict[str, Any]:
+        """Once plots are loaded, with the settings that their recipe has settled on."""
+        section = super().describe()
+        if hasattr(self, "plots"):
+            settled = vars(self.plots.inputs.recipe)
+            names = ("units", "normalise", "min_height", "pulse_density")
+            section["init_args"] |= {
+                name: settled[name] for name in names if name in settled and hasattr(self, name)
+            }
+        return section
+
+    @property
+    def label(self) -> str:
+        return super().label if isinstance(self.path, str | Path | None) else "DataFrame"
 
     def setup(self, stage: str) -> None:
-        """Loads for a plain Trainer. What a command has loaded is kept, with its split."""
-        model = self.trainer.lightning_module if self.trainer else None
-        needs, labelled = getattr(model, "needs", None), stage != "predict"
-        if self._loaded:
-            settings, with_labels, loaded = self._loaded
-            if settings == repr(self) and with_labels >= labelled and self.serves(loaded, needs):
-                return
-        self.load(needs, labelled)
+        """A plain Trainer has the plots read anew, as its model takes them."""
+        if self.trainer is None:
+            raise BioError(
+                "what is read of the plots depends on the model: pass this DataModule to a "
+                "Trainer, or call `load(model.input_spec)`."
+            )
+        model: Any = self.trainer.lightning_module
+        self._members = getattr(model, "members", 1)
+        if self._given_split is None and stage == "fit":
+            self.load(model.input_spec)
+        elif self._given_split is None:
+            self.load_for(model.fitted_model, labelled=stage != "predict")
 
     def train_dataloader(self) -> DataLoader[int]:
-        return self.loader(self.split.train, shuffle=True)
+        rows = self.split.train
+        return self._loader(rows, Shuffle(len(rows), self.batch_size, self.trainer))
 
     def val_dataloader(self) -> DataLoader[int]:
-        plots, trainer = self.split.val, self.trainer
-        if not (trainer and trainer.state.fn == "fit"):
-            return self.loader(plots)
-        if not len(plots):
-            # An ensemble validates on its training plots, each by the member that leaves it out.
-            folds = self.member_folds(getattr(trainer.lightning_module, "members", 1))
-            plots = np.argsort(folds, kind="stable")[np.sum(folds < 0) :]
-            plots = plots[:: len(plots) // _ENOUGH_TO_VALIDATE + 1]
-        # Plots that an earlier run has seen would make the intervals too narrow.
-        new = plots[~np.isin(plots, self.learnt_before)]
-        return self.loader(new if len(new) >= _FEWEST_TO_VALIDATE else plots)
+        split = self.split
+        if len(split.val) or not (self.trainer and self.trainer.state.fn == "fit"):
+            return self._loader(split.val)
+        # An ensemble validates on its training plots, each by the member that leaves it out.
+        folds = member_folds(self.plots.groups[split.train], self._members)
+        rows = split.train[np.argsort(folds, kind="stable")[np.sum(folds < 0) :]]
+        return self._loader(rows[:: len(rows) // _ENOUGH_TO_VALIDATE + 1])
 
     def test_dataloader(self) -> DataLoader[int]:
-        return self.loader(self.split.test)
+        return self._loader(self.split.test)
 
     def predict_dataloader(self) -> DataLoader[int]:
-        return self.loader(np.arange(len(self.plots)))
+        return self._loader(np.arange(len(self.plots)))
 
-    def loader(self, plots: Indices, shuffle: bool = False) -> DataLoader[int]:
-        return DataLoader(
-            cast(Dataset[int], plots.tolist()),
-            batch_size=self.batch_size,
-            sampler=self._shuffle(len(plots)) if shuffle else None,
-            collate_fn=self.batch,
-            num_workers=self.num_workers,
-            persistent_workers=self.num_workers > 0,
-            worker_init_fn=ignore_stop_signals,
+    def _loader(self, rows: Indices, sampler: Shuffle | None = None) -> DataLoader[int]:
+        return plot_loader(
+            self.plots.subset(rows), self.batch_size, sampler=sampler, num_workers=self.num_workers
         )
 
-    def batch(self, plots: Sequence[int]) -> Batch[Any]:
-        rows = list(plots)
-        descriptors, targets = map(torch.tensor, (self.descriptors[rows], self.plots.targets[rows]))
-        return Batch(torch.tensor(rows), self.inputs(rows), descriptors, targets)
+    def _read(self, labelled: bool) -> tuple[PlotSet, list[str]]:
+        reading = {"units": self.units, "normalise": self.normalise}
+        if isinstance(self.path, PlotSet):
+            return replace(self.path, reading=reading | dict(self.path.reading)), []
+        if isinstance(self.path, pd.DataFrame):
+            source: pd.DataFrame | Table = self.path
+        else:
+            source = self.read_table(self.source(), labelled)
+        covariates = (as_names(self.covariates), as_names(self.categorical))
+        columns = Columns(as_names(self.target), self.id, self.group, self.strata, *covariates)
+        plots, problems = plots_from(source, columns, self.labels, labelled)
+        return replace(plots, reading=reading), problems
 
-    def _shuffle(self, size: int) -> Shuffle:
-        if (trainer := self.trainer) is None:
-            return Shuffle(size, 1, 0, lambda: 0)
-        progress = trainer.fit_loop.epoch_loop.batch_progress
+    def _labelled(self, read_inputs: Any) -> PlotSet:
+        """The plots that have a measurement and an input, in their groups."""
+        plots, problems = self._read(labelled=True)
+        try:
+            plots = labelled_only(plots)
+            problems += group_problems(plots) + part_problems(plots)
+            plots = read_inputs(plots)
+        except BioError as error:
+            problems += error.args
+        raise_problems(problems)
+        if (blank := plots.inputs.blank).any():
+            note = f"Left out, as all metrics are missing: {listing(plots.ids[blank])}."
+            plots = plots.subset(~blank).with_notes(note)
+        if plots.simulated:
+            plots = plots.with_notes("These data are simulated.")
+        self.plots = with_split_groups(plots)
+        return replace(self.plots, origin=self.describe())
 
-        def done() -> int:
-            return self.batch_size * progress.current.completed
 
-        return Shuffle(size, trainer.world_size, trainer.global_rank, done)
-
-    def _read_plots(self, labelled: bool, note: Note) -> tuple[Plots, list[str]]:
-        names = (self.target, self.id, self.group, self.strata, self.labels)
-        table = self.read_table(self.source(), labelled)
-        return Columns(*names, self.drops_unlabelled).read(table, labelled, note)
-
-
-def _usual(table: Table, name: str) -> float | None:
-    values = table.numbers(column)[0] if (column := table.find(name)) else np.empty(0)
-    return float(np.median(values[values > 0])) if (values > 0).any() else None
+def _rounded(column: np.typing.NDArray[Any]) -> list[Any]:
+    """Another machine may differ in the last digits."""
+    return list((column.astype(np.float32) if column.dtype.kind == "f" else column).tolist())

@@ -12,19 +12,31 @@ from torch.utils.data import DataLoader, Dataset
 
 from lightning_bio.data.source import SourceDataModule
 from lightning_bio.errors import BioError, raise_problems
+from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Site
 from lightning_bio.io.files import cache_dir, digest, made_once, short_hash
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
-from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.nn.neff.field import Rays
 from lightning_bio.nn.teacher import Teacher
-from lightning_bio.stats.splits import Indices
+from lightning_bio.photos.scene import IMAGES, MODEL, Frame
+from lightning_bio.plots.splits import Indices
 
 log = logging.getLogger(__name__)
 
 _BLOCK = 8  # pixels; rays are drawn from the blocks that look into the bounds
 _SPARSE_POINTS, _VALIDATION_RAYS = 128, 4096
+
+
+@dataclass(frozen=True)
+class SceneRecord:
+    """What a field remembers of its scene, so that its surface can be placed in the world."""
+
+    site: Site
+    frame: Frame
+    cameras: Cameras  # in the unit frame
+    feature_space: str
+    simulated: bool
 
 
 @dataclass(frozen=True)
@@ -69,24 +81,24 @@ class SceneDataModule(SourceDataModule):
         self._loaded_for: object = None
         self._features: Tensor | None = None
 
-    def load(self, needs: object, labelled: bool = True) -> None:
-        """Read the scene, and the teacher, of whose features the model `needs` this many."""
-        request = (astuple(self), needs)
+    def load(self, input_spec: object) -> None:
+        """Read the scene, and the teacher. `input_spec` is the number of its features."""
+        request = (astuple(self), input_spec)
         if self._loaded_for == request:
             return
-        if not isinstance(needs, int):
+        if not isinstance(input_spec, int):
             raise BioError("a scene serves photographs, which only NeFF reads.")
         if self.hold_out < 2 or self.rays < 1 or self.max_size < 32:
             raise BioError("hold_out must be at least 2, rays 1, and max_size 32.")
         if self.max_height is not None and self.max_height <= 0:
             raise BioError("--data.max_height must be positive.")
         self._read(self.source())
-        self._teacher, self._features = Teacher(self.teacher, needs), None
+        self._teacher, self._features = Teacher(self.teacher, input_spec), None
         self.feature_space = self._teacher.identity
         self._loaded_for = request
 
     def setup(self, stage: str) -> None:
-        self.load(self.trainer.lightning_module.needs if self.trainer else None)
+        self.load(self.trainer.lightning_module.input_spec if self.trainer else None)
         if self.trainer:
             self.device = self.trainer.strategy.root_device
 
@@ -100,17 +112,19 @@ class SceneDataModule(SourceDataModule):
             del self._teacher  # frees the device's memory
         return self._features
 
+    def training_data(self) -> tuple[SceneRecord, Tensor, Indices]:
+        """The scene, and its training photographs with their positions among the cameras."""
+        scene = SceneRecord(self.site, self.frame, self.cameras, self.feature_space, self.simulated)
+        return scene, self.photos[self.train_views].to(self.device), self.train_views
+
     def digest(self) -> str:
-        geometry = (self.cameras.centres, self.cameras.rotations, self.cameras.focals, self.points)
-        return short_hash(
-            (
-                digest(self.photos.numpy().data),
-                self.feature_space,
-                [values.round(6).tolist() for values in geometry],
-                asdict(self.frame),
-                round(float(self.site.scale), 6),
-            )
-        )
+        centres = self.cameras.centres.round(6).tolist()
+        return short_hash((digest(self.photos.numpy().data), self.feature_space, centres))
+
+    def details_digest(self) -> str:
+        geometry = (self.cameras.rotations, self.cameras.focals, self.points)
+        rounded = [values.round(6).tolist() for values in geometry]
+        return short_hash((rounded, asdict(self.frame), round(float(self.site.scale), 6)))
 
     def train_dataloader(self) -> DataLoader[int]:
         seed = torch.initial_seed()

@@ -7,7 +7,7 @@ import numpy as np
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import GROUND, WATER, Cloud, Floats
 
-NORMALISE = "set --data.normalise true (--normalise in bio metrics) to subtract the ground"
+NORMALISE = "set --data.normalise true (or `bio metrics --normalise`) to subtract the ground"
 
 REACH = 20.0  # metres
 

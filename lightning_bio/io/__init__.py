@@ -1,1 +1,1 @@
-"""One reader or writer per file format."""
+"""Files: a reader or a writer for each format, and writing them whole."""

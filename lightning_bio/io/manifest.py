@@ -15,6 +15,8 @@ from lightning_bio.io.table import Table, read_table
 T = TypeVar("T")
 
 MANIFEST = "plots.csv"
+SURVEY_UNITS = "survey_units"  # a column, where `bio plots` was told the tiles' unit
+SIMULATED = "SIMULATED.txt"  # lies in every simulated dataset's folder
 _MOST_THREADS = 8  # each holds a whole cloud
 
 

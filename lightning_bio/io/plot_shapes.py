@@ -15,6 +15,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.plot_shapes import Circle, PlotShape
 from lightning_bio.io.crs import horizontal, same_crs, stretch, usable_crs
 from lightning_bio.io.files import reading
+from lightning_bio.io.frames import Source, frame_table
 from lightning_bio.io.gis import GIS_FILES, ROW_KEYS, read_layer
 from lightning_bio.io.table import PLOT_IDS, Table, attribute_table, read_table
 from lightning_bio.io.totals import total_problems
@@ -37,7 +38,7 @@ class Target:
 
 
 def read_plot_shapes(
-    path: str | Path,
+    source: Source,
     target: Target,
     radius: float | None = None,
     crs: Any = None,
@@ -47,13 +48,9 @@ def read_plot_shapes(
 
     `radius` is for centres that have none, `crs` overrules the file's, and `id` names a column.
     """
-    path = Path(path)
-    if path.suffix.lower() in POLYGONS:
-        outlines, table, stated = _features(path)
-        table = _with_ids(table, id)
-    else:
-        table, stated = _with_ids(read_table(path), id), None
-        outlines = _rows(table)
+    outlines, table, stated = _read(source)
+    table, path = _with_ids(table, id), table.path
+    outlines = outlines or _rows(table)
     outlines = _placed(path, outlines, crs or usable_crs(stated), target)
     radii, widths = (_lengths(table, name) for name in ("radius", "width"))
     radii = np.where(np.isnan(radii), radius or np.nan, radii)
@@ -127,29 +124,45 @@ def _rows(table: Table) -> list[Outline]:
     return [[row.reshape(-1, 2)] for row in values]
 
 
-def _features(path: Path) -> tuple[list[Outline], Table, str | None]:
-    with needs_extra("geo"):
-        import shapely
+def _read(source: Source) -> tuple[list[Outline], Table, str | None]:
+    """The outlines and the CRS, if the source has geometries, and its attributes."""
+    if isinstance(source, pd.DataFrame):
+        if not hasattr(source, "active_geometry_name"):
+            return [], frame_table(source), None
+        frame: Any = source
+        attributes = frame.drop(columns=frame.active_geometry_name)
+        table = frame_table(attributes if attributes.size else attributes.assign(id=frame.index))
+        return _outlines(frame.geometry.to_wkb()), table, frame.crs and frame.crs.to_wkt()
+    path = Path(source)
+    if path.suffix.lower() not in POLYGONS:
+        return [], read_table(path), None
     with reading(path):
         layer = read_layer(path)
         if layer.geometries is None:
             raise BioError("it has attributes, but no points or polygons.")
-        outlines = []
-        for number, geometry in enumerate(shapely.from_wkb(layer.geometries), start=1):
-            if geometry is None:
-                raise BioError(f"feature {number} has no geometry: draw it, or delete it.")
-            if not geometry.is_valid:  # parts that overlap, or an outline that crosses itself
-                repaired = shapely.make_valid(shapely.get_parts(geometry))
-                geometry = shapely.union_all(repaired).buffer(0)
-            parts = [part for part in shapely.get_parts(geometry) if not part.is_empty]
-            if (kinds := [part.geom_type for part in parts]) == ["Point"]:
-                outlines.append([shapely.get_coordinates(parts)])
-            elif set(kinds) == {"Polygon"}:
-                rings = shapely.get_rings([shapely.geometry.polygon.orient(p) for p in parts])
-                outlines.append([shapely.get_coordinates(ring)[:-1] for ring in rings])
-            else:
-                raise BioError(f"feature {number} is neither a point nor a polygon.")
-    return outlines, attribute_table(path, layer), layer.crs
+        return _outlines(layer.geometries), attribute_table(path, layer), layer.crs
+
+
+def _outlines(geometries: Any) -> list[Outline]:
+    """From well-known binary."""
+    with needs_extra("geo"):
+        import shapely
+    outlines = []
+    for number, geometry in enumerate(shapely.from_wkb(geometries), start=1):
+        if geometry is None:
+            raise BioError(f"feature {number} has no geometry: draw it, or delete it.")
+        if not geometry.is_valid:  # parts that overlap, or an outline that crosses itself
+            repaired = shapely.make_valid(shapely.get_parts(geometry))
+            geometry = shapely.union_all(repaired).buffer(0)
+        parts = [part for part in shapely.get_parts(geometry) if not part.is_empty]
+        if (kinds := [part.geom_type for part in parts]) == ["Point"]:
+            outlines.append([shapely.get_coordinates(parts)])
+        elif set(kinds) == {"Polygon"}:
+            rings = shapely.get_rings([shapely.geometry.polygon.orient(p) for p in parts])
+            outlines.append([shapely.get_coordinates(ring)[:-1] for ring in rings])
+        else:
+            raise BioError(f"feature {number} is neither a point nor a polygon.")
+    return outlines
 
 
 def _placed(path: Path, outlines: list[Outline], source: Any, target: Target) -> list[Outline]:

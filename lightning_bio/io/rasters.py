@@ -25,6 +25,8 @@ with needs_extra("geo"):
 # The commands say what a missing CRS means. `catch_warnings` is not safe in their threads.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
 
+TARGET_BANDS = ("prediction", "lower", "upper")  # of a map, for each target; its flag comes last
+
 _CACHE_BYTES = 128 * 2**20  # GDAL would take a twentieth of the machine's memory
 _LOWEST_LAND, _HIGHEST_LAND = -1500, 30_000  # in metres or in feet
 _FILL_VALUES = (0, -1, -99, -999, 255, 999, 9999)  # for voids, though land may be as high

@@ -100,9 +100,9 @@ class Table:
                 )
         return mark or "."
 
-    def plain(self) -> pd.DataFrame:
+    def plain(self, columns: list[str] | None = None) -> pd.DataFrame:
         """The cells with decimal points and no digit groups, fit to be written under commas."""
-        cells = self.cells.copy()
+        cells = (self.cells if columns is None else self.cells[columns]).copy()
         for column in cells.columns:
             if spelling(column) in ("id", "filetitle", "path") or self._mark(column) != ",":
                 continue

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from lightning_bio.geometry.cameras import Cameras
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.files import write_text
-from lightning_bio.io.scene import IMAGES, MODEL, Frame
+from lightning_bio.photos.scene import IMAGES, MODEL, Frame
 from lightning_bio.simulation.organs import Organs
 from lightning_bio.simulation.rays import cast
 

@@ -15,8 +15,8 @@ import pandas as pd
 
 from lightning_bio.errors import BioError
 from lightning_bio.io.files import write_text
+from lightning_bio.io.manifest import SIMULATED
 from lightning_bio.io.table import write_table
-from lightning_bio.simulation import MARKER
 from lightning_bio.simulation.crops import grow_cotton, grow_wheat
 from lightning_bio.simulation.lidar import Scanner
 from lightning_bio.simulation.organs import Organs, Stand
@@ -88,7 +88,7 @@ def simulate(
         for plot in range(plots)
     ]
     command = f"bio simulate {kind} --plots {plots} --dates {dates} --seed {seed}"
-    write_text(folder / MARKER, f"These data are simulated, not measured: {command}\n")
+    write_text(folder / SIMULATED, f"These data are simulated, not measured: {command}\n")
     write(folder, visits)
     log.info("Wrote %d simulated scans of %d plots to %s", len(visits), plots, folder)
     return folder
@@ -104,7 +104,9 @@ def _write_cotton(length: float, spacing: float, folder: Path, visits: list[_Vis
         stand = grow_cotton(visit.plants_seed, visit.age, length)
         cloud = scanner.scan(stand, visit.rng)
         name = visit.name
-        position = np.array([750_000, 6_655_000 + 3 * visit.plot, 0])
+        position = np.array(
+            [750_000 + 100 * (visit.trial_seed % 1000), 6_655_000 + 3 * visit.plot, 0]
+        )
         write_las(folder / f"clouds/{name}.laz", replace(cloud, xyz=cloud.xyz + position))
         return {"id": name, "path": f"clouds/{name}.laz", **visit.labels(stand)}
 

@@ -6,6 +6,8 @@ from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.ensemble import EnsembleTask
 from lightning_bio.tasks.neff import NeFFTask
 from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.tasks.scikit_learn import ScikitLearnTask
+from lightning_bio.tasks.tables import TableTask
 
 __all__ = [
     "AutoencoderMLRTask",
@@ -14,4 +16,6 @@ __all__ = [
     "EnsembleTask",
     "NeFFTask",
     "RegressionTask",
+    "ScikitLearnTask",
+    "TableTask",
 ]

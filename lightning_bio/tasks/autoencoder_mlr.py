@@ -1,7 +1,7 @@
 """The Galician method as a LightningModule."""
 
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import torch
@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.stats.autoencoder import Penalties
-from lightning_bio.stats.encoded_mlr import EncodedMLR, Encoding, Output
-from lightning_bio.stats.scaling import Scaling
+from lightning_bio.models.model import Model
+from lightning_bio.models.regressor import TableRegressor
+from lightning_bio.regressors.autoencoder import Penalties
+from lightning_bio.regressors.encoded_mlr import EncodedMLR, Encoding, Output
+from lightning_bio.regressors.scaling import Scaling
 from lightning_bio.tasks.tables import TableTask
 
 
@@ -31,8 +33,6 @@ class AutoencoderMLRTask(TableTask):
             activation near 0.1, such as 0.1.
     """
 
-    fitted_type = EncodedMLR
-    fitted: EncodedMLR
     inner_folds = 3
 
     def __init__(
@@ -59,34 +59,49 @@ class AutoencoderMLRTask(TableTask):
         seed = torch.initial_seed()
         ways = [Encoding(s, self.output, self.hidden, self.penalties, seed) for s in self.scalings]
         options = ways if self.autoencoder else [None]
+        learn = partial(EncodedMLR.fit, covariates=self.covariate_columns)
         tried = [
-            self.out_of_fold(partial(EncodedMLR.fit, how=how, rough=True), x, y, groups)
-            for how in options
+            self.out_of_fold(partial(learn, how=how, rough=True), x, y, groups) for how in options
         ]
         best = int(np.argmin([np.nansum(np.square(predicted - y)) for predicted in tried]))
-        return EncodedMLR.fit(x, y, options[best]), tried[best]
+        return learn(x, y, options[best]), tried[best]
 
     def summary(self, device: torch.device) -> str:
         if not self.autoencoder:
             return "MLR"
-        kinds = ["denoising"] * bool(self.penalties.noise) + ["sparse"] * bool(
-            self.penalties.sparsity
-        )
-        return f"AE+MLR ({', '.join([self.output, self.hparams['scaling'], *kinds])})"
+        traits = [self.output, self.hparams["scaling"]]
+        if self.penalties.noise:
+            traits.append("denoising")
+        if self.penalties.sparsity:
+            traits.append("sparse")
+        return f"AE+MLR ({', '.join(traits)})"
 
     def explanation(self) -> str:
         if not self.is_trained:
             return ""
-        encoder, names, source = self.fitted.encoder, self.trained_on.features, ""
-        if encoder:
-            rebuilt = [f"reconstructed {names[column]}" for column in encoder.columns]
-            units = [f"unit {n + 1}" for n in range(len(encoder.autoencoder.hidden_bias))]
-            names = units if encoder.output == "code" else rebuilt
-            source = f"\n\nThe terms come from the autoencoder (scaling: {encoder.scaling})."
-        regression = self.fitted.regression
-        terms = [
-            f"\n  {'-' if slope < 0 else '+'} {abs(slope):.8g} * {name}"
-            for name, slope in zip(names, regression.slopes, strict=True)
-            if slope
-        ]
-        return f"{self.trained_on.target} = {regression.intercept:.8g}{''.join(terms)}{source}"
+        model = self.fitted_model
+        fits = cast(list[EncodedMLR], cast(TableRegressor, model.regressor).predictors)
+        return "\n\n".join(
+            _equation(target, fitted, model)
+            for target, fitted in zip(model.targets, fits, strict=True)
+        )
+
+
+def _equation(target: str, fitted: EncodedMLR, model: Model) -> str:
+    """With the covariates in their own units."""
+    encoder, names, source = fitted.encoder, list(model.recipe.names), ""
+    if encoder:
+        rebuilt = [f"reconstructed {names[column]}" for column in encoder.columns]
+        units = [f"unit {n + 1}" for n in range(len(encoder.autoencoder.hidden_bias))]
+        names = units if encoder.output == "code" else rebuilt
+        source = f"\n\nThe terms come from the autoencoder (scaling: {encoder.scaling})."
+    covariates, line = model.covariates, fitted.regression
+    of_covariates = line.slopes[len(names) :] / covariates.deviations
+    slopes = [*line.slopes[: len(names)], *of_covariates]
+    terms = [
+        f"\n  {'-' if slope < 0 else '+'} {abs(slope):.8g} * {name}"
+        for name, slope in zip(names + covariates.columns, slopes, strict=True)
+        if slope
+    ]
+    intercept = line.intercept - of_covariates @ covariates.means
+    return f"{target} = {intercept:.8g}{''.join(terms)}{source}"

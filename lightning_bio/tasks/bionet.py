@@ -1,33 +1,28 @@
-"""BioNet as a LightningModule."""
+"""BioNet as a LightningModule, with its own encoder or any other."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor, nn
-from torch.nn.functional import smooth_l1_loss
+from torch import nn
 
-from lightning_bio.data.batches import Batch
-from lightning_bio.data.clouds import CloudDataModule
-from lightning_bio.data.placing import CloudNeeds
-from lightning_bio.errors import BioError, raise_problems
-from lightning_bio.geometry.cloud import Floats
+from lightning_bio.blueprints import build, is_blueprint
+from lightning_bio.errors import BioError
 from lightning_bio.geometry.grid import Grid, Triple
+from lightning_bio.inputs.points import PointRecipe
 from lightning_bio.io.fields import field_name
-from lightning_bio.nn.bionet import BioNet
-from lightning_bio.nn.devices import in_full_precision
-from lightning_bio.nn.points import GEOMETRY_CHANNELS, Points, fixed_views, random_view, voxelise
-from lightning_bio.nn.sparse import Backend, choose_backend, sparse_tensor
-from lightning_bio.stats.linear import blend_share
-from lightning_bio.stats.splits import Indices
-from lightning_bio.tasks.preparation import Preparation
-from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.io.files import reading
+from lightning_bio.nn.encoders import BioNet
+from lightning_bio.nn.networks import Network, Networks, output_width
+from lightning_bio.nn.sparse import Backend, choose_backend
+from lightning_bio.tasks.network import NetworkTask
 
 
-class BioNetTask(RegressionTask):
+class BioNetTask(NetworkTask):
     """BioNet on one point cloud per plot. The defaults are the published network for MMCBE.
 
     Args:
@@ -41,7 +36,7 @@ class BioNetTask(RegressionTask):
         blocks: Residual blocks at each level.
         token_width: Width of the Transformer.
         heads: Attention heads.
-        layers: Transformer encoder layers.
+        layers: Transformer encoder layers. With 0, the CNN's map is averaged instead.
         feedforward: Width of their feed-forward part.
         dropout: Dropout in the Transformer.
         hidden: Hidden sizes of the final MLP.
@@ -57,12 +52,21 @@ class BioNetTask(RegressionTask):
         augment: Turn, mirror and shift the plots in training.
         average_views: Average each prediction over the plot's turns and mirrors.
         backend: Sparse convolution back end. `auto` is `compiled` on a CPU, else `gather`.
+        encoder: A module from `Points` to (plots, features), in place of BioNet's CNN and
+            Transformer, such as `lightning_bio.nn.encoders.PointNet` or your own.
+        encoder_weights: A state dict for the encoder to start from, as .pt or .safetensors.
+        freeze_encoder: Train only the final MLP.
+        loss: Between predicted and measured values, on their standardised square roots. By
+            default Huber's.
     """
 
     adjustable = ("average_views",)
-    fine_tunable = ("learning_rate", "weight_decay", "dropout", "augment", "linear_share")
-    fitted_type = Preparation
-    fitted: Preparation
+    fine_tunable = (
+        *("learning_rate", "weight_decay", "dropout", "augment", "linear_share"),
+        *("freeze_encoder", "loss"),
+    )
+    local = ("backend", "encoder_weights")
+    components = ("encoder", "loss")
 
     def __init__(
         self,
@@ -86,11 +90,13 @@ class BioNetTask(RegressionTask):
         augment: bool = True,
         average_views: bool = True,
         backend: Backend = "auto",
+        encoder: nn.Module | None = None,
+        encoder_weights: str | Path | None = None,
+        freeze_encoder: bool = False,
+        loss: nn.Module | None = None,
     ) -> None:
-        super().__init__()
-        self.save_hyperparameters(logger=False)
-        sizes = (*widths, *hidden, blocks, token_width, heads, layers, feedforward, members)
-        if not widths or min(sizes) < 1 or token_width % heads:
+        sizes = (*widths, *hidden, blocks, token_width, heads, feedforward, members)
+        if not widths or min(sizes) < 1 or layers < 0 or token_width % heads:
             raise BioError(
                 "sizes and members must be positive, and token_width a multiple of heads."
             )
@@ -98,115 +104,53 @@ class BioNetTask(RegressionTask):
             raise BioError("learning_rate must be positive, and weight_decay not negative.")
         if not (0 <= dropout < 1 and 0 <= (linear_share or 0) <= 1):
             raise BioError("dropout and linear_share must lie between 0 and 1.")
-        self.grid = Grid(_triple(extent), _triple(voxel_size), rows)
-        self.channels = tuple(map(field_name, channels))
-        self.members, self.linear_share = members, linear_share
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        self.augment, self.average_views, self.backend = augment, average_views, backend
-        self.networks = nn.ModuleList(
-            BioNet(
-                GEOMETRY_CHANNELS + len(channels), self.grid.shape, widths, blocks, token_width,
-                heads, layers, feedforward, dropout, hidden, pool_volume,
-            )
-            for _ in range(members)
-        )  # fmt: skip
-
-    @property
-    def needs(self) -> CloudNeeds:
-        return CloudNeeds(self.grid, self.channels)
+        grid = Grid(_triple(extent), _triple(voxel_size), rows)
+        bionet = partial(
+            BioNet,
+            grid,
+            len(channels),
+            widths=widths,
+            blocks=blocks,
+            token_width=token_width,
+            heads=heads,
+            layers=layers,
+            feedforward=feedforward,
+            dropout=dropout,
+            pool_volume=pool_volume,
+            backend=backend,
+        )
+        networks = []
+        for member in range(members):
+            part = bionet() if encoder is None else _encoder_of(encoder, member)
+            networks.append(Network(part, output_width(part, grid, len(channels)), hidden))
+            if encoder_weights:
+                _load_weights(part, Path(encoder_weights).expanduser())
+            if freeze_encoder:
+                networks[-1].freeze_encoder()
+        super().__init__(
+            PointRecipe(grid=grid, channels=tuple(map(field_name, channels))),
+            Networks(networks, grid, average_views),
+            loss=loss,
+            linear_share=linear_share,
+            augment=augment,
+        )
+        self.save_hyperparameters(ignore=list(self.components), logger=False)
+        self.record_components(encoder=encoder, loss=loss)
+        self.learning_rate, self.weight_decay, self.backend = learning_rate, weight_decay, backend
 
     def summary(self, device: torch.device) -> str:
-        weights = sum(parameter.numel() for parameter in self.parameters())
-        count = f"{self.members} x " * (self.members > 1)
-        linear = " with ridge regression" * (self.linear_share != 0)
-        backend = choose_backend(self.backend, device)
-        return f"BioNet ({count}{weights // self.members:,} weights, {backend} back end){linear}"
-
-    def explanation(self) -> str:
-        if not (self.is_trained and self.fitted.linear_share):
-            return ""
-        return f"{self.fitted.linear_share:.0%} of each prediction comes from the ridge regression."
-
-    def prepare(self, data: CloudDataModule) -> None:
-        super().prepare(data)
-        share = 0.5 if self.linear_share is None else self.linear_share
-        self.fitted = Preparation.on(data, self.trained_on.non_negative, self.members, share)
-
-    def check(self, data: CloudDataModule) -> None:
-        raise_problems(
-            data.channel_problems(self.needs, self.fitted.channel_peaks, self.fitted.feature_space)
-        )
-
-    def take_over(self, source: Self, data: CloudDataModule) -> None:
-        super().take_over(source, data)
-        self.networks.load_state_dict(source.networks.state_dict())
-        # The weights expect the channels as they were scaled; the target's scale is the new one.
-        self.fitted = replace(
-            self.fitted,
-            channel_means=source.fitted.channel_means,
-            channel_deviations=source.fitted.channel_deviations,
-        )
-
-    def forward(self, points: Points, members: Sequence[int] | None = None) -> Tensor:
-        """(members, B) predictions on the networks' scale, for one view of each plot."""
-        features, sites = voxelise(self.fitted.standardised(points), self.grid)
-        voxels = sparse_tensor(features, sites, self.backend)
-        chosen = self.networks if members is None else (self.networks[m] for m in members)
-        return torch.stack([network(voxels) for network in chosen])
-
-    def estimate(self, batch: Batch[Points]) -> Tensor:
-        linear = self.fitted.linear_estimates(batch.descriptors.numpy())
-        return self._over_views(batch.inputs).lerp(linear, self.fitted.linear_share).mean(0)
+        encoder, members = self.networks[0].encoder, self.members
+        weights = f"{sum(part.numel() for part in self.parameters()) // members:,} weights"
+        facts = [weights if members == 1 else f"{members} x {weights}"]
+        if isinstance(encoder, BioNet):
+            facts.append(f"{choose_backend(self.backend, device)} back end")
+            if encoder.transformer is None:
+                facts.append("no Transformer")
+        summary = f"{type(encoder).__name__} ({', '.join(facts)})"
+        return summary if self.linear_share == 0 else f"{summary} with ridge regression"
 
     def on_fit_start(self) -> None:
         choose_backend(self.backend, self.device, training=True)
-        self._left_out_by = torch.from_numpy(self.data.member_folds(self.members))
-
-    def training_step(self, batch: Batch[Points]) -> Tensor:
-        predicted = self(random_view(batch.inputs, self.grid) if self.augment else batch.inputs)
-        target = self.fitted.encode(batch.target).float().to(self.device).expand_as(predicted)
-        learns = self._left_out_by[batch.index] != torch.arange(self.members)[:, None]
-        loss = (
-            smooth_l1_loss(predicted.float(), target, reduction="none") * learns.to(self.device)
-        ).mean()
-        self.log("train/loss", loss, batch_size=len(batch.index))
-        return loss
-
-    def validation_step(self, batch: Batch[Points]) -> None:
-        """In training, the networks' part alone, since the regression's share is still open."""
-        if not self.is_fitting:
-            return super().validation_step(batch)
-        voices = self._voices(batch.index)
-        members = voices.any(1).nonzero()[:, 0]
-        with in_full_precision(self.device):
-            predicted = self._over_views(batch.inputs, members.tolist())
-        return self._collected.update(batch.index, (voices[members] * predicted).sum(0))
-
-    def validated(self, plots: Indices, collected: Floats) -> Floats:
-        each = self.fitted.linear_estimates(self.data.descriptors[plots])
-        linear = (self._voices(torch.from_numpy(plots)) * each).sum(0).numpy()
-        share = self.linear_share
-        if share is None:
-            share = blend_share(collected, linear, self.data.plots.targets[plots])
-        self.fitted = replace(self.fitted, linear_share=share)
-        return np.asarray(collected + share * (linear - collected))
-
-    def _voices(self, plots: Tensor) -> Tensor:
-        """(members, B) each member's weight in validating a plot: none if it has learnt from it."""
-        left_out_by = self._left_out_by[plots]
-        unseen = (left_out_by < 0) | (left_out_by == torch.arange(self.members)[:, None])
-        return unseen.double() / unseen.sum(0)
-
-    def _over_views(self, points: Points, members: Sequence[int] | None = None) -> Tensor:
-        """(members, B) in the target's units."""
-        views = fixed_views(points, self.grid) if self.average_views else [points]
-        return self.fitted.decode(torch.stack([self(view, members) for view in views]).mean(0))
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """The back end belongs to the machine, so a cluster's checkpoint predicts on a laptop."""
-        super().on_save_checkpoint(checkpoint)
-        del checkpoint["hyper_parameters"]["backend"]
-        del checkpoint["lightning_bio"]["model"]["init_args"]["backend"]
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         optimizer = torch.optim.AdamW(
@@ -216,6 +160,26 @@ class BioNetTask(RegressionTask):
             fused=self.may_fuse_optimizer,
         )
         return self.scheduled(optimizer, warm_up=0.1)
+
+
+def _encoder_of(given: Any, member: int) -> nn.Module:
+    """The first member has the caller's own object, and the others copies of it."""
+    encoder = build(given) if is_blueprint(given) else deepcopy(given) if member else given
+    if not isinstance(encoder, nn.Module):
+        raise BioError(f"--model.encoder must be a torch module, not a {type(encoder).__name__}.")
+    return encoder
+
+
+def _load_weights(encoder: nn.Module, path: Path) -> None:
+    with reading(path):
+        state: Mapping[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        try:
+            encoder.load_state_dict(state)
+        except RuntimeError as error:
+            raise BioError(
+                f"it is not a state dict of {type(encoder).__name__} "
+                f"({' '.join(str(error).split())[:300]}). For a run's weights, use --init_from."
+            ) from error
 
 
 def _triple(values: Sequence[float]) -> Triple:

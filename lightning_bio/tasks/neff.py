@@ -1,38 +1,26 @@
 """NeFF as a LightningModule."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss, mse_loss
 from torchmetrics import MeanSquaredError
 
-from lightning_bio.data.scenes import RayBatch, SceneDataModule
+from lightning_bio.data.scenes import RayBatch, SceneRecord
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.cameras import Cameras
-from lightning_bio.geometry.site import Site
-from lightning_bio.io.scene import Frame
+from lightning_bio.models.packing import pack, unpack, with_arrays
 from lightning_bio.nn.devices import in_full_precision
 from lightning_bio.nn.neff.fast import FastField
 from lightning_bio.nn.neff.field import Field
 from lightning_bio.nn.neff.published import PublishedField
-from lightning_bio.tasks.base import Task
-from lightning_bio.tasks.state import pack, unpack
+from lightning_bio.plots.splits import Indices
+from lightning_bio.tasks.base import Task, with_tensors
 
 _MAX_CELLS = 2048
-
-
-@dataclass(frozen=True)
-class SceneRecord:
-    """What a field remembers of its scene, so that its surface can be placed in the world."""
-
-    site: Site
-    frame: Frame
-    cameras: Cameras  # in the unit frame
-    feature_space: str
-    simulated: bool
 
 
 class NeFFTask(Task):
@@ -80,7 +68,7 @@ class NeFFTask(Task):
         self.register_load_state_dict_pre_hook(_make_room_for_gains)  # type: ignore[no-untyped-call]
 
     @property
-    def needs(self) -> int:
+    def input_spec(self) -> int:
         return int(self.hparams["features"])
 
     @property
@@ -96,17 +84,19 @@ class NeFFTask(Task):
     def summary(self, device: torch.device) -> str:
         return f"NeFF ({self.hparams['field']} field)"
 
-    def prepare(self, data: SceneDataModule) -> None:
-        self._scene = SceneRecord(
-            data.site, data.frame, data.cameras, data.feature_space, data.simulated
-        )
-        self.log_gains.data = self.log_gains.new_zeros(len(data.cameras), 3)
-        views = data.train_views
-        self.field.start(
-            data.photos[views].to(data.device),
-            data.cameras.select(views),
-            data.site,
-        )
+    def prepare(self, scene: SceneRecord, photos: Tensor, views: Indices) -> None:
+        """A field that is trained already goes on from its own surface."""
+        if self.is_trained:
+            self.check_scene(scene.cameras)
+            return
+        self._scene = scene
+        self.log_gains.data = self.log_gains.new_zeros(len(scene.cameras), 3)
+        self.field.start(photos, scene.cameras.select(views), scene.site)
+
+    def check_scene(self, cameras: Cameras) -> None:
+        centres = self.scene.cameras.centres
+        if centres.shape != cameras.centres.shape or not np.allclose(centres, cameras.centres):
+            raise BioError("this is not the scene, with the bounds, that the field holds.")
 
     def training_step(self, batch: RayBatch) -> Tensor:
         rendered = self.field.render(batch.rays)
@@ -144,10 +134,10 @@ class NeFFTask(Task):
         return self.scheduled(adam, warm_up=0.025)
 
     def get_extra_state(self) -> Any:
-        return pack(self._scene)
+        return with_tensors(pack(self._scene))
 
     def set_extra_state(self, state: Any) -> None:
-        self._scene = unpack(SceneRecord, state)
+        self._scene = unpack(SceneRecord, with_arrays(state))
 
 
 def _make_room_for_gains(task: NeFFTask, state: dict[str, Any], prefix: str, *_: Any) -> None:

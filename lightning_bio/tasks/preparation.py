@@ -1,78 +1,54 @@
-"""What BioNet learns from its training plots in closed form, before the first step."""
+"""The callback that shows a task its training data, so that no task need reach for them."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 
-from lightning_bio.data.clouds import CloudDataModule
-from lightning_bio.geometry.canopy import Canopy
-from lightning_bio.geometry.cloud import Floats
-from lightning_bio.nn.points import Points
-from lightning_bio.stats.linear import Linear, ridge
-
-# Point density tells of the flight, not of the plants, so the regression does not see it.
-_DENSITY = Canopy._fields.index("log_density")
+from lightning_bio.data.batches import PlotDataset
+from lightning_bio.data.source import SourceDataModule
+from lightning_bio.errors import BioError
+from lightning_bio.plots.plotset import PlotSet
 
 
-@dataclass(frozen=True)
-class Preparation:
-    channel_means: Floats
-    channel_deviations: Floats
-    channel_peaks: Floats
-    feature_space: str | None
-    root: bool  # whether the target's square root is learnt, which evens out its errors
-    target_mean: float
-    target_deviation: float
-    linears: list[Linear]  # for each member, from its own plots
-    linear_variance: float
-    linear_share: float
+class Preparation(Callback):
+    """Every task adds it to its Trainer."""
 
-    @classmethod
-    def on(cls, data: CloudDataModule, root: bool, members: int, linear_share: float) -> Self:
-        train = data.split.train
-        clouds = [data.clouds[plot] for plot in train]
-        means = np.array([cloud.means for cloud in clouds])
-        variance = np.square([cloud.deviations for cloud in clouds]).mean(0) + means.var(0)
-        target = np.sqrt(data.plots.targets[train]) if root else data.plots.targets[train]
-        x = np.delete(data.descriptors[train], _DENSITY, axis=1)
-        left_out = data.member_folds(members)[train]
-        fits = [
-            ridge(x[left_out != member], target[left_out != member]) for member in range(members)
-        ]
-        return cls(
-            means.mean(0),
-            np.where(variance > 0, np.sqrt(variance), 1),
-            np.median([cloud.peaks for cloud in clouds], axis=0),
-            clouds[0].feature_space,
-            root,
-            float(target.mean()),
-            float(target.std()),
-            [linear for linear, _ in fits],
-            float(np.mean([np.square(errors).mean() for _, errors in fits])),
-            linear_share,
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        if stage != "fit":
+            return
+        data = getattr(trainer, "datamodule", None)
+        if isinstance(data, SourceDataModule):
+            task.data_section = data.describe()
+            task.prepare(*data.training_data())
+        else:
+            trainer.fit_loop.setup_data()
+            trainer.fit_loop.epoch_loop.val_loop.setup_data()
+            train = plots_of(trainer.train_dataloader)
+            val = plots_of(trainer.val_dataloaders) if trainer.val_dataloaders else train.subset([])
+            task.prepare(train, val)
+        # These took their copy of the task before its head had been sized for the data.
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, StochasticWeightAveraging | WeightAveraging):
+                callback.setup(trainer, task, stage)
+
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+        task.conclude(averages_at_the_end(trainer))
+
+
+def averages_at_the_end(trainer: Trainer) -> bool:
+    """Whether a callback puts weights in place, after the last step, that no validation saw."""
+    return any(
+        isinstance(callback, StochasticWeightAveraging) and callback.n_averaged is not None
+        for callback in trainer.callbacks  # type: ignore[attr-defined]
+    )
+
+
+def plots_of(loader: Any) -> PlotSet:
+    dataset = getattr(loader, "dataset", None)
+    if not isinstance(dataset, PlotDataset):
+        raise BioError(
+            "this model takes one loader of plots: a DataModule's, or one from "
+            "lightning_bio.data.plot_loader."
         )
-
-    def standardised(self, points: Points) -> Points:
-        mean = points.xyz.new_tensor(self.channel_means)[:, None]
-        deviation = points.xyz.new_tensor(self.channel_deviations)[:, None]
-        return replace(points, attributes=(points.attributes - mean) / deviation)
-
-    def encode(self, target: Tensor) -> Tensor:
-        """From the target's units to the network's scale."""
-        return ((target.sqrt() if self.root else target) - self.target_mean) / self.target_deviation
-
-    def decode(self, output: Tensor) -> Tensor:
-        return self._unrooted(output.cpu().double() * self.target_deviation + self.target_mean)
-
-    def linear_estimates(self, descriptors: Floats) -> Tensor:
-        """(members, plots)"""
-        x = np.delete(descriptors, _DENSITY, axis=1)
-        estimates = torch.from_numpy(np.array([linear(x) for linear in self.linears]))
-        # The square of a mean root falls short of the mean by the variance.
-        return self._unrooted(estimates) + self.root * self.linear_variance
-
-    def _unrooted(self, values: Tensor) -> Tensor:
-        return values.clamp(min=0).square() if self.root else values
+    return dataset.plots

@@ -1,187 +1,131 @@
-"""What every biomass model shares: scores, intervals, and a checkpoint that stands alone."""
+"""What every model of plots shares as a LightningModule: a fitted `Model`, and its scores."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from numpy.typing import NDArray
-from torch import Tensor
 
-from lightning_bio.data.base import PlotDataModule
 from lightning_bio.data.batches import Batch
 from lightning_bio.errors import BioError
+from lightning_bio.evaluation.scores import SCORES, score
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.nn.devices import in_full_precision
-from lightning_bio.stats.domain import Domain
-from lightning_bio.stats.intervals import Interval
-from lightning_bio.stats.linear import Linear
-from lightning_bio.stats.splits import Indices
-from lightning_bio.tasks.base import Task
-from lightning_bio.tasks.scores import SCORES, PlotPredictions, score
-from lightning_bio.tasks.state import pack, unpack
-
-
-@dataclass(frozen=True)
-class Training:
-    """What a model remembers of the plots that it learnt from."""
-
-    target: str
-    non_negative: bool
-    simulated: bool
-    domain: Domain
-    baseline: Linear
-    train_plots: list[str]  # fingerprints
-    val_plots: list[str]
-    seen_labels: list[str]  # hashes: see `Plots.label_keys`
-    seen_groups: list[str]
-    footprint: list[float] | None  # the usual plot as a rectangle, in metres
-    earlier_plots: list[str] = field(default_factory=list)  # those before fine-tuning
-    interval: Interval = field(default_factory=Interval)
-    features: list[str] = field(default_factory=list)  # the columns that a table model reads
-
-    @classmethod
-    def on(cls, data: PlotDataModule) -> Self:
-        train, val, seen = data.split.train, data.split.val, data.split.seen
-        targets = data.plots.targets[train]
-        if np.ptp(targets) == 0:
-            raise BioError(f"{data.target} is {targets[0]:g} in every training plot.")
-        return cls(
-            data.target,
-            bool(targets.min() >= 0),
-            data.simulated,
-            Domain.of(data.descriptors[train]),
-            data.fit_baseline(seen),
-            [data.fingerprints[plot] for plot in train],
-            [data.fingerprints[plot] for plot in val],
-            np.array(data.plots.label_keys)[seen].tolist(),
-            np.unique(np.array(data.plots.group_keys)[seen]).tolist(),
-            data.footprint(),
-        )
-
-    def has_seen(self, data: PlotDataModule) -> NDArray[np.bool_]:
-        """Which plots are in a group that it learnt from, by content or by id and measurement."""
-        seen = np.isin(data.fingerprints, [*self.train_plots, *self.val_plots, *self.earlier_plots])
-        seen |= np.isin(data.plots.label_keys, self.seen_labels)
-        return np.isin(data.groups, data.groups[seen])
-
-    def after(self, source: Self) -> Self:
-        """Also remember what the run that was fine-tuned had learnt from."""
-        return replace(
-            self,
-            earlier_plots=[*source.train_plots, *source.val_plots, *source.earlier_plots],
-            seen_labels=self.seen_labels + source.seen_labels,
-            seen_groups=self.seen_groups + source.seen_groups,
-        )
-
-    def qualify(self, predicted: Floats, descriptors: Floats) -> dict[str, NDArray[Any]]:
-        """Predictions with their intervals and flags. A plot with no input at all has none."""
-        blank = np.isnan(descriptors).all(axis=1)
-        predicted = np.where(blank, np.nan, predicted)
-        lower, upper = self.interval.around(predicted)
-        outside = self.domain.excludes(descriptors) | blank
-        return {
-            "prediction": predicted,
-            "lower": lower,
-            "upper": upper,
-            "outside_training": outside,
-        }
-
-    def bounded(self, predicted: Floats) -> Floats:
-        return np.maximum(predicted, 0) if self.non_negative else predicted
+from lightning_bio.models.calibration import Calibration
+from lightning_bio.models.model import Model
+from lightning_bio.models.packing import pack, unpack, with_arrays
+from lightning_bio.models.regressor import Regressor
+from lightning_bio.models.seen import Seen
+from lightning_bio.models.storage import KEY
+from lightning_bio.plots.covariates import CovariateEncoding
+from lightning_bio.plots.outlines import footprint
+from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.tasks.base import Task, with_tensors
+from lightning_bio.tasks.collected import Collected
 
 
 class RegressionTask(Task):
-    """A model that predicts one measured value per plot."""
+    """A model that predicts measured values for each plot."""
 
-    # The dataclass in which `self.fitted` holds whatever the model learns besides weights.
-    fitted_type: ClassVar[type]
+    repeats = 1  # of a cross-validation, by default
+    fitted_type: type | None = None  # the dataclass that a user's own regressor is loaded into
 
     def __init__(self) -> None:
         super().__init__()
-        self.fitted: Any = None
-        self._training: Training | None = None
-        self._collected = PlotPredictions()
+        self._model: Model | None = None
+        self._collected = Collected()
 
     @abstractmethod
-    def estimate(self, batch: Batch[Any]) -> Tensor:
-        """(B,) predictions in the target's units, in float64 on the CPU."""
+    def fit_regressor(self, train: PlotSet, covariates: Floats) -> tuple[Regressor, Floats]:
+        """The regressor, and (N, T) predictions for plots left out of others like it, or NaN."""
 
     @property
     def is_trained(self) -> bool:
-        return self._training is not None
+        return self._model is not None
 
     @property
-    def trained_on(self) -> Training:
-        if self._training is None:
+    def fitted_model(self) -> Model:
+        """What predicts, and can be saved. It shares this module's weights."""
+        if self._model is None:
             raise BioError("this model has not been trained: fit it, or load a checkpoint.")
-        return self._training
+        return self._model
 
-    def prepare(self, data: Any) -> None:
-        self._training = Training.on(data)
+    @property
+    def inherited(self) -> Model | None:
+        """The earlier training whose weights, and so whose plots, the next fit would carry on."""
+        return self._model if self.has_weights else None
 
-    def check(self, data: Any) -> None:
-        """Refuse loaded data that the trained model would misread."""
-
-    def take_over(self, source: Self, data: Any) -> None:
-        """After `prepare`: adopt a trained model's weights, to fine-tune them on these data."""
-        if self.closed_form:
-            raise BioError("this model is solved at once, so it has no weights to fine-tune.")
-        source.check(data)
-        self._training = self.trained_on.after(source.trained_on)
+    def prepare(self, train: PlotSet, val: PlotSet) -> None:
+        train.check_trainable()
+        earlier = self.inherited
+        encoding = CovariateEncoding.fit(train.covariates, len(train))
+        covariates = encoding(train.covariates, len(train))
+        regressor, left_out = self.fit_regressor(train, covariates)
+        calibration = Calibration.fit(train, val, covariates)
+        left_out = left_out.clip(*calibration.bounds(train.inputs))
+        self.data_section = dict(train.origin or {"class_path": None, "init_args": {}})
+        self._model = Model(
+            recipe=train.inputs.recipe,
+            covariates=encoding,
+            regressor=regressor,
+            calibration=calibration.with_intervals(left_out, train.targets, train.groups),
+            seen=Seen.of(train, val, earlier.seen if earlier else None),
+            footprint=footprint(train),
+            simulated=train.simulated or bool(earlier and earlier.simulated),
+            config={"model": self.stored_section(), "data": self.data_section},
+        )
 
     def explanation(self) -> str:
         """The fitted model as text for the report, if it can be put that way."""
         return ""
 
-    def calibrate(self, predicted: Floats, measured: Floats) -> None:
-        """Set the intervals from plots that the model did not train on."""
-        interval = Interval.calibrate(predicted, measured, self.trained_on.non_negative)
-        self._training = replace(self.trained_on, interval=interval)
+    def predict_step(self, batch: Batch) -> pd.DataFrame:
+        """What `Model.predict` gives: ids, predictions and intervals."""
+        return self.fitted_model.predict(batch.plots)
 
-    def predict_step(self, batch: Batch[Any]) -> tuple[Tensor, Tensor]:
-        """The plots' positions and predictions. Full precision makes them the same everywhere."""
-        with in_full_precision(self.device):
-            predicted = self.estimate(batch)
-        return batch.index, torch.from_numpy(self.trained_on.bounded(predicted.numpy()))
+    def validation_step(self, batch: Batch) -> None:
+        plots = self.fitted_model.read(batch.plots)
+        predicted = self.fitted_model.estimate(plots.inputs, plots.covariates).prediction
+        self._collected.add(plots.ids, predicted=predicted, measured=plots.targets)
 
-    def validation_step(self, batch: Batch[Any]) -> None:
-        self._collected.update(*self.predict_step(batch))
-
-    def test_step(self, batch: Batch[Any]) -> None:
+    def test_step(self, batch: Batch) -> None:
         self.validation_step(batch)
 
     def on_validation_epoch_end(self) -> None:
-        plots, predicted = self._gathered()
-        if self.is_fitting and not self.closed_form:
-            predicted = self.validated(plots, predicted)
-            self.calibrate(predicted, self.data.plots.targets[plots])
-        self._log_scores("val", plots, predicted)
+        self.log_scores("val", self._collected.take(self.trainer.world_size))
 
     def on_test_epoch_end(self) -> None:
-        self._log_scores("test", *self._gathered())
+        self.log_scores("test", self._collected.take(self.trainer.world_size))
 
-    @property
-    def is_fitting(self) -> bool:
-        return self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+    def log_scores(self, stage: str, found: Mapping[str, NDArray[Any]]) -> None:
+        """With several targets, `val/rmse` is their mean in standard deviations."""
+        if not found:
+            return
+        names, measured = self.fitted_model.targets, found["measured"].T
+        each = [score(*pair) for pair in zip(found["predicted"].T, measured, strict=True)]
+        logged = {name: each[0][name] for name in SCORES}
+        if len(names) > 1:
+            logged = {f"{n}/{s}": of[s] for n, of in zip(names, each, strict=True) for s in SCORES}
+            errors = [np.sqrt(1 - of["r2"]) for of in each if not np.isnan(of["r2"])]
+            logged["rmse"] = float(np.mean(errors or [of["rmse"] for of in each if of["n"]]))
+        self.log_dict({f"{stage}/{name}": value for name, value in logged.items()}, sync_dist=True)
 
-    def validated(self, plots: Indices, collected: Floats) -> Floats:
-        """The predictions of a validation during training, from what its steps have collected."""
-        return collected
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """What was fitted lies beside the weights, where no averaging of weights touches it."""
+        super().on_save_checkpoint(checkpoint)
+        fitted = pack(self.fitted_model)
+        del fitted["config"]
+        checkpoint[KEY]["fitted"] = with_tensors(fitted)
 
-    def _gathered(self) -> tuple[Indices, Floats]:
-        plots, predicted = (np.atleast_1d(values.numpy()) for values in self._collected.compute())
-        self._collected.reset()
-        return plots, predicted.astype(float)
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        config = {"model": self.stored_section(), "data": self.data_section}
+        fitted = with_arrays(checkpoint[KEY]["fitted"]) | {"config": config}
+        model = unpack(Model, fitted, self.fitted_type)
+        self._model = replace(model, regressor=self.attach(model))
 
-    def _log_scores(self, stage: str, plots: Indices, predicted: Floats) -> None:
-        scores = score(predicted, self.data.plots.targets[plots])
-        self.log_dict({f"{stage}/{name}": scores[name] for name in SCORES}, sync_dist=True)
-
-    def get_extra_state(self) -> Any:
-        return pack({"training": self._training, "fitted": self.fitted})
-
-    def set_extra_state(self, state: Any) -> None:
-        self._training = unpack(Training, state["training"])
-        self.fitted = unpack(self.fitted_type, state["fitted"])
+    def attach(self, model: Model) -> Regressor:
+        """A loaded model's regressor, with whatever of it no file holds."""
+        return model.regressor

@@ -2,23 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
-from torch import Tensor
 
 from lightning_bio.data.batches import Batch
-from lightning_bio.data.tables import TableDataModule, TableNeeds
+from lightning_bio.evaluation.scores import score
 from lightning_bio.geometry.cloud import Floats
-from lightning_bio.stats.splits import assign_folds
+from lightning_bio.models.regressor import Predictor, Regressor, TableRegressor
+from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.plots.splits import assign_folds
 from lightning_bio.tasks.regression import RegressionTask
 
-Predictor = Callable[[Floats], Floats]
 Learner = Callable[[Floats, Floats], Predictor]
 
 _ENOUGH_ERRORS = 500
@@ -28,30 +26,33 @@ _WORTH_THREADS = 100_000  # cells; on smaller tables, BLAS threads only wait for
 class TableTask(RegressionTask):
     """Solved when `fit` sets up. Cross-validation within the training plots sets the intervals."""
 
-    closed_form = True
+    repeats = 5
     inner_folds = 5
 
     def __init__(self) -> None:
         super().__init__()
         self.automatic_optimization = False
+        self.covariate_columns = 0  # so many of the last columns that `solve` gets
 
     @abstractmethod
     def solve(self, x: Floats, y: Floats, groups: NDArray[Any]) -> tuple[Predictor, Floats]:
-        """The fitted model, and `out_of_fold` predictions of models like it."""
+        """One target's fitted model, and `out_of_fold` predictions of models like it."""
 
     @property
-    def needs(self) -> TableNeeds:
-        return TableNeeds(tuple(self.trained_on.features) if self.is_trained else None)
+    def input_spec(self) -> Any:
+        """None, since the DataModule chooses the predictors."""
+        return None
 
-    def prepare(self, data: TableDataModule) -> None:
-        super().prepare(data)
-        self._training = replace(self.trained_on, features=list(data.feature_names))
-        train = data.split.train
-        x, y = data.descriptors[train], data.plots.targets[train]
+    def fit_regressor(self, train: PlotSet, covariates: Floats) -> tuple[Regressor, Floats]:
+        self.covariate_columns = covariates.shape[1]
+        x, predictors = np.hstack([train.inputs.descriptors, covariates]), []
+        left_out = np.full(train.targets.shape, np.nan)
         with _blas().limit(limits=1 if x.size < _WORTH_THREADS else None, user_api="blas"):
-            self.fitted, predicted = self.solve(x, y, data.groups[train])
-        if (made := ~np.isnan(predicted)).any():
-            self.calibrate(self.trained_on.bounded(predicted[made]), y[made])
+            for target, y in enumerate(train.targets.T):
+                rows = ~np.isnan(y)
+                predictor, left_out[rows, target] = self.solve(x[rows], y[rows], train.groups[rows])
+                predictors.append(predictor)
+        return TableRegressor(predictors), left_out
 
     def out_of_fold(self, learn: Learner, x: Floats, y: Floats, groups: NDArray[Any]) -> Floats:
         """Predictions for plots left out by group; NaN for those that were not needed."""
@@ -63,14 +64,11 @@ class TableTask(RegressionTask):
                 predicted[held] = learn(x[~held], y[~held])(x[held])
         return predicted
 
-    def estimate(self, batch: Batch[Tensor]) -> Tensor:
-        return torch.from_numpy(self.fitted(batch.descriptors.numpy()))
-
-    def training_step(self, batch: Batch[Tensor]) -> None:
-        error = (self.estimate(batch) - batch.target).square().mean().sqrt()
-        self.log(
-            "train/rmse", float(error), on_step=False, on_epoch=True, batch_size=len(batch.index)
-        )
+    def training_step(self, batch: Batch) -> None:
+        plots = batch.plots
+        predicted = self.fitted_model.estimate(plots.inputs, plots.covariates).prediction
+        error = score(predicted[:, 0], plots.targets[:, 0])["rmse"]
+        self.log("train/rmse", error, on_step=False, on_epoch=True, batch_size=len(plots))
         self.trainer.should_stop = True
 
     def configure_optimizers(self) -> None:

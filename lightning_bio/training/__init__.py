@@ -1,1 +1,1 @@
-"""What surrounds a Trainer: the run directory, loggers, callbacks and results."""
+"""Around a Lightning Trainer: its defaults, ranks, loggers and callbacks."""

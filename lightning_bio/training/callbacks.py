@@ -3,6 +3,7 @@
 import io
 import logging
 import signal
+import sys
 import time
 from contextlib import ExitStack
 from math import inf
@@ -12,12 +13,14 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lightning_bio.errors import BioError
 from lightning_bio.io.files import write_durably
+from lightning_bio.runs.directory import Run
 from lightning_bio.signals import on_stop_signals, stop
+from lightning_bio.tasks.preparation import averages_at_the_end
 from lightning_bio.training.ranks import largest, on_main
-from lightning_bio.training.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +90,9 @@ class RunCheckpoints(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, model: LightningModule) -> None:
         number, _ = self._agree(trainer)
-        if self.saved_step != trainer.global_step:
+        if averages_at_the_end(trainer):  # the user asked for these weights, whatever came before
+            self._save(trainer, improved=True)
+        elif self.saved_step != trainer.global_step:
             self._save(trainer)
         self.handlers.close()
         if number:
@@ -120,8 +125,9 @@ class RunCheckpoints(Checkpoint):
     def _save(self, trainer: Trainer, improved: bool = False, batch_begun: bool = False) -> None:
         if not all(weights.isfinite().all() for weights in trainer.lightning_module.parameters()):
             raise BioError(f"the weights are not finite at step {trainer.global_step}; {_REMEDY}")
-        contents = trainer._checkpoint_connector.dump_checkpoint()
-        if batch_begun:  # Lightning has counted a batch that is still to be trained on
+        contents = _checkpoint_contents(trainer)
+        if batch_begun and trainer.is_global_zero:
+            # Lightning has counted a batch that is still to be trained on.
             progress = contents["loops"]["fit_loop"]["epoch_loop.batch_progress"]
             progress["is_last_batch"] = False
             for counts in (progress["total"], progress["current"]):
@@ -135,6 +141,42 @@ class RunCheckpoints(Checkpoint):
 
         on_main(trainer, write)
         self.saved_step, self.saved_at = trainer.global_step, time.monotonic()
+
+
+class _HeldCheckpoint(TorchCheckpointIO):
+    """Keeps what Lightning would write, so that one state can go into two files, durably."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.contents: dict[str, Any] = {}
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], *_: Any, **__: Any) -> None:
+        self.contents = checkpoint
+
+
+def _checkpoint_contents(trainer: Trainer) -> dict[str, Any]:
+    """Every process must call it. Only the main one gets the contents."""
+    strategy, held = trainer.strategy, _HeldCheckpoint()
+    usual, strategy.checkpoint_io = strategy.checkpoint_io, held
+    try:
+        trainer.save_checkpoint("unwritten.ckpt", weights_only=False)
+    finally:
+        strategy.checkpoint_io = usual
+    return held.contents
+
+
+class ValidateEverySteps(Callback):
+    """Lightning counts batches, so with accumulation it would validate in the middle of a step."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps, self.before = steps, 0
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self.before = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        due = trainer.global_step > self.before and trainer.global_step % self.steps == 0
+        trainer.val_check_batch = 1 if due else sys.maxsize
 
 
 class SeedEachStep(Callback):

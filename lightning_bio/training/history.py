@@ -9,6 +9,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_bio.io.files import replacing
+from lightning_bio.runs.history import read_history
 
 
 class History(Logger):
@@ -34,12 +35,3 @@ class History(Logger):
 
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
         """config.yaml holds them."""
-
-
-def read_history(path: Path) -> list[dict[str, float]]:
-    rows = csv.DictReader(path.read_text().splitlines()) if path.is_file() else ()
-    return [{key: _number(cell) for key, cell in row.items() if cell} for row in rows]
-
-
-def _number(cell: str) -> float:
-    return int(cell) if cell.isdigit() else float(cell)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from lightning_bio.blueprints import class_path
 from lightning_bio.data.source import SourceDataModule
+from lightning_bio.models.packing import pack
 from lightning_bio.tasks.base import Task
-from lightning_bio.tasks.state import class_path, describe_data, pack
 
 
 @dataclass(frozen=True)
@@ -35,23 +36,40 @@ class Settings:
     seed: int = 0
     wandb: WandbOptions = field(default_factory=WandbOptions)
     init_from: str | Path | None = None  # a run or checkpoint whose weights are fine-tuned
+    # Blueprints, as Lightning CLI takes them, in place of the model's own.
+    optimizer: dict[str, Any] | None = None
+    lr_scheduler: dict[str, Any] | None = None
+
+    @property
+    def keeps_checkpoints(self) -> bool:
+        return self.trainer.get("enable_checkpointing") is not False
+
+    @property
+    def runs_folder(self) -> str | Path | None:
+        """Where a run goes that has no directory of its own."""
+        return self.trainer.get("default_root_dir")
 
     def config(self, model: Task, data: SourceDataModule) -> dict[str, Any]:
         """A config that repeats this run."""
+        optional = {
+            "init_from": self.init_from and pack(Path(self.init_from)),
+            "optimizer": _recorded(self.optimizer),
+            "lr_scheduler": _recorded(self.lr_scheduler),
+        }
         return {
             "seed_everything": self.seed,
             "model": model.describe(),
-            "data": describe_data(data),
-            "trainer": _recorded(pack(self.trainer)),
+            "data": data.describe(),
+            "trainer": _recorded(self.trainer),
             "wandb": pack(self.wandb),
-        } | ({"init_from": pack(Path(self.init_from))} if self.init_from else {})
+        } | {name: value for name, value in optional.items() if value}
 
 
 def _recorded(value: Any) -> Any:
     """Of an object passed from Python, such as a callback, only the class can be recorded."""
     if isinstance(value, dict):
         return {key: _recorded(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_recorded(item) for item in value]
-    plain = value is None or isinstance(value, str | int | float)
-    return value if plain else {"class_path": class_path(value)}
+    plain = value is None or isinstance(value, str | int | float | Path)
+    return pack(value) if plain else {"class_path": class_path(value)}

@@ -12,11 +12,11 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger
 
 from lightning_bio.errors import listing
+from lightning_bio.evaluation.scores import SCORES
 from lightning_bio.io.table import spelling
+from lightning_bio.runs.directory import Run
+from lightning_bio.runs.history import read_history
 from lightning_bio.signals import Stopped
-from lightning_bio.tasks.scores import SCORES
-from lightning_bio.training.history import read_history
-from lightning_bio.training.run import Run
 from lightning_bio.training.settings import WandbOptions
 
 if TYPE_CHECKING:  # wandb takes a second to import, so it waits until it is used

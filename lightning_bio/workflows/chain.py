@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
+from lightning.pytorch import seed_everything
 
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError, listing, raise_problems
@@ -13,18 +14,18 @@ from lightning_bio.io.files import digest, reading, short_hash, visible_files, w
 from lightning_bio.io.manifest import MANIFEST
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import POLYGONS, Target, read_plot_shapes
-from lightning_bio.io.scene import IMAGES, MODEL, Frame
 from lightning_bio.io.table import WORKBOOKS, read_table, spelling
 from lightning_bio.nn.teacher import Teacher
+from lightning_bio.photos.scene import IMAGES, MODEL, Frame
+from lightning_bio.runs.directory import Run
+from lightning_bio.runs.shards import Shard
 from lightning_bio.tasks.neff import NeFFTask
 from lightning_bio.training.launch import external_launch
-from lightning_bio.training.run import Run
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import build_trainer, quiet_lightning
 from lightning_bio.workflows.extract import extract
 from lightning_bio.workflows.fit_field import fit_field
 from lightning_bio.workflows.poses import poses
-from lightning_bio.workflows.shards import Shard
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def chain(
         raise BioError(f"{folder}: no scenes here (folders that hold {IMAGES}/).")
     manifest = Output(out / MANIFEST, "chain")
     manifest.check()
-    teacher = Teacher(data.teacher, model.needs).identity
+    teacher = Teacher(data.teacher, model.input_spec).identity
     tables, problems = {}, []
 
     def attempt(scene: Path) -> None:
@@ -110,6 +111,7 @@ def _scene_plots(
     else:
         (result / MANIFEST).unlink(missing_ok=True)
         if not (run := Run(result / "run")).finished:
+            seed_everything(settings.seed, verbose=False)
             fit_field(model.fresh(), data, settings, run.path)
         device = build_trainer(model, settings, result).strategy.root_device
         extract(run.best, result, plots, 2 * model.hparams["cells"], str(device))

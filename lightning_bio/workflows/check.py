@@ -11,16 +11,20 @@ import numpy as np
 from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.geometry.site import Plane, Site
-from lightning_bio.inventory.columns import Columns
-from lightning_bio.inventory.features import choose_features, lists_clouds, read_features
-from lightning_bio.inventory.plots import Plots
-from lightning_bio.io.clouds import LAS, Units, is_cloud
-from lightning_bio.io.manifest import cloud_paths, map_clouds, read_manifest, with_cloud_ids
-from lightning_bio.io.pictures import check_picture, write_clouds
-from lightning_bio.io.scene import IMAGES, MODEL, Frame
-from lightning_bio.io.survey import Survey
-from lightning_bio.io.table import Table, read_table
-from lightning_bio.stats.cloud_facts import CloudFacts, summarise_clouds
+from lightning_bio.inputs.features import lists_clouds, read_features, steady_features
+from lightning_bio.io.clouds import LAS, Units
+from lightning_bio.io.manifest import cloud_paths, map_clouds, with_cloud_ids
+from lightning_bio.io.table import Table
+from lightning_bio.lidar.cloud_facts import CloudFacts, summarise_clouds
+from lightning_bio.lidar.metric_names import is_metric
+from lightning_bio.photos.scene import IMAGES, MODEL, Frame
+from lightning_bio.plots.columns import Columns, as_names
+from lightning_bio.plots.groups import group_problems
+from lightning_bio.plots.partition import given_parts, labelled_only, part_problems
+from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.plots.read import as_table, plots_from
+from lightning_bio.reports.pictures import check_picture, write_clouds
+from lightning_bio.survey.tiles import Survey
 
 _PICTURED = 4
 
@@ -30,7 +34,7 @@ class Reading:
     """How to read the data, as in `bio fit`.
 
     Args:
-        target: The measured column. By default `biomass`, if there is one.
+        target: The measured column, or several. By default `biomass`, if there is one.
         id: The column of unique ids.
         group: The column that tells which rows are one plot.
         labels: A second table with the measurements.
@@ -39,7 +43,7 @@ class Reading:
         metric: Vouch that a scene with no GPS is in metres.
     """
 
-    target: str | None = None
+    target: str | list[str] | None = None
     id: str | None = None
     group: str | None = None
     labels: str | Path | None = None
@@ -92,15 +96,21 @@ def check(path: str | Path, how: Reading | None = None, out: Path | None = None)
     return found
 
 
-def describe_plots(found: Findings, plots: Plots) -> None:
-    found.facts["Plots"] = f"{len(plots):,} in {len(set(plots.groups)):,} groups"
-    found.facts["Plots"] += f", by {plots.group_column}" if plots.group_column else ", one a row"
-    if (known := plots.targets[~np.isnan(plots.targets)]).size:
-        spread = "from {:.4g} to {:.4g}, median {:.4g}".format(*np.quantile(known, [0, 1, 0.5]))
-        found.facts["Labels"] = f"{plots.target_column} of {len(known):,} plots, {spread}"
-    if plots.parts is not None:
-        parts = zip(*np.unique(plots.parts, return_counts=True), strict=True)
-        found.facts["Split"] = listing(f"{count} {part}" for part, count in parts)
+def describe_plots(found: Findings, plots: PlotSet) -> None:
+    grouped = f"by {plots.group_column}" if plots.group_column else "one a row"
+    found.facts["Plots"] = f"{plots.count} in {len(set(plots.groups)):,} groups, {grouped}"
+    labels = [
+        "{} in {:,} rows, from {:.4g} to {:.4g}, median {:.4g}".format(
+            name, len(known), *np.quantile(known, [0, 1, 0.5])
+        )
+        for name, values in zip(plots.columns.targets, plots.targets.T, strict=True)
+        if len(known := values[~np.isnan(values)])
+    ]
+    if labels:
+        found.facts["Labels"] = "; ".join(labels)
+    if (parts := given_parts(plots)) is not None:
+        counts = zip(*np.unique(parts, return_counts=True), strict=True)
+        found.facts["Split"] = listing(f"{count} {part}" for part, count in counts)
 
 
 def describe_clouds(
@@ -136,8 +146,7 @@ def describe_scene(found: Findings, scene: Path, how: Reading) -> None:
 
 
 def _check_plots(found: Findings, path: Path, how: Reading) -> None:
-    of_clouds = not path.is_file() or is_cloud(path)
-    table = read_manifest(path) if of_clouds else read_table(path)
+    table = as_table(path)
     listed = table.path.is_file() or how.labels is not None
     if listed:
         with found.collecting():
@@ -161,24 +170,28 @@ def _check_plots(found: Findings, path: Path, how: Reading) -> None:
         found.facts["As a survey"] = "{:,.0f} x {:,.0f} m".format(*np.diff(survey.box, axis=0)[0])
 
 
-def _check_labels(found: Findings, table: Table, how: Reading) -> Plots:
-    is_table = not lists_clouds(table)
-    columns = Columns(how.target or "biomass", how.id, how.group, None, how.labels, is_table)
-    labelled = bool(how.target or columns.read(table, False, lambda _: None)[0].target_column)
-    plots, problems = columns.read(table, labelled, found.notes.append)
-    found.problems += problems + ([] if labelled else plots.split_problems())
+def _check_labels(found: Findings, table: Table, how: Reading) -> PlotSet:
+    columns = Columns(as_names(how.target) or ("biomass",), how.id, how.group)
+    plots, problems = plots_from(table, columns, how.labels, labelled=bool(how.target))
+    labelled = bool(plots.table.find(*columns.targets))
+    if labelled and not how.target:
+        plots, problems = plots_from(table, columns, how.labels, labelled=True)
+    found.problems += problems + group_problems(plots) + part_problems(plots)
     describe_plots(found, plots)
+    found.notes += labelled_only(plots).notes if labelled else plots.notes
     if not labelled:
         found.notes.append("No column `biomass`: to check the labels, set --data.target.")
-    if is_table:
+    if not lists_clouds(table):
         try:
-            names = choose_features(plots, None, found.notes.append)
+            _, notes = steady_features(plots)
         except BioError as advice:  # an option of `fit` settles it
             found.notes.append(str(advice))
         else:
+            names = [name for name in plots.table.cells.columns if is_metric(name)]
             x, problems = read_features(plots, names)
             found.facts["Metrics"] = (
                 f"{len(names)} recognised, {np.isnan(x).sum():,} values missing"
             )
+            found.notes += notes
             found.problems += problems
     return plots

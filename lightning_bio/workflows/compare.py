@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from lightning_bio.errors import BioError
+from lightning_bio.evaluation.paired import ALPHA, AcrossDatasets, holm
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.files import Paths, as_paths
 from lightning_bio.io.outputs import Output
-from lightning_bio.io.pages import figure, write_page
-from lightning_bio.stats.paired import ALPHA, AcrossDatasets, holm
-from lightning_bio.workflows.runs import ScoredRun
+from lightning_bio.io.table import spelling
+from lightning_bio.reports.pages import figure, write_page
+from lightning_bio.runs.scored import ScoredRun
 
 
 @dataclass(frozen=True)
@@ -38,31 +40,49 @@ class Comparison:
             f"{s.title}\n\n{s.cells.to_string(index=False)}\n\n{textwrap.fill(s.caption, 100)}"
             for s in self.sections
         ]
-        return "\n\n".join(parts + ["These results come from simulated data."] * self.simulated)
+        if self.simulated:
+            parts.append("These results come from simulated data.")
+        return "\n\n".join(parts)
 
 
-def compare(runs: list[Path], out: Path | None = None) -> Comparison:
+def compare(runs: Paths, out: Path | None = None) -> Comparison:
     """Compare runs on one dataset, or the same methods on several.
 
     Args:
         runs: Run directories. The first run, or its method, is the reference.
         out: An HTML page to write.
     """
-    if len(runs) < 2:
+    paths = as_paths(runs)
+    if len(paths) < 2:
         raise BioError("a comparison needs at least two runs.")
-    scored = [ScoredRun.read(Path(path)) for path in runs]
-    datasets = _by_dataset(scored)
-    for reference, *others in datasets:
-        for other in others:
-            reference.check_pairs_with(other)
-    sections = [_one_dataset(scored)] if len(datasets) == 1 else _several_datasets(datasets)
-    comparison = Comparison(sections, any(run.scores["simulated"] for run in scored))
+    scored = [ScoredRun.read(path) for path in paths]
+    sections = [section for group in _by_target(scored) for section in _sections(group)]
+    comparison = Comparison(sections, any(run.scores["simulated"] for run, *_ in scored))
     if out is not None:
         output = Output(Path(out), "compare")
         output.check()
         with output.writing() as page:
             write_page(page, "comparison.html", title="Comparison", comparison=comparison)
     return comparison
+
+
+def _by_target(runs: list[list[ScoredRun]]) -> list[list[ScoredRun]]:
+    """Runs with several targets are compared on each target that they all have."""
+    if all(len(targets) == 1 for targets in runs):
+        return [[run for (run,) in runs]]
+    named = [{spelling(one.scores["target"]): one for one in targets} for targets in runs]
+    shared = [name for name in named[0] if all(name in targets for targets in named)]
+    if not shared:
+        raise BioError("these runs have no target in common, so they cannot be paired.")
+    return [[targets[name] for targets in named] for name in shared]
+
+
+def _sections(runs: list[ScoredRun]) -> list[Section]:
+    datasets = _by_dataset(runs)
+    for reference, *others in datasets:
+        for other in others:
+            reference.check_pairs_with(other)
+    return [_one_dataset(runs)] if len(datasets) == 1 else _several_datasets(datasets)
 
 
 def _by_dataset(runs: list[ScoredRun]) -> list[list[ScoredRun]]:
@@ -88,9 +108,10 @@ def _one_dataset(runs: list[ScoredRun]) -> Section:
     )
     for name in ("mae", "mare", "rmse", "r", "r2", "bias"):
         table[name.upper()] = _score(runs, name)
-    gains = _improvement(table["RMSE"].to_numpy()[0], table["RMSE"].to_numpy()[1:])
+    for name in ("MAE", "MARE", "RMSE"):
+        gains = _improvement(table[name].to_numpy()[0], table[name].to_numpy()[1:])
+        table[f"{name} gain"] = ["", *(f"{gain:+.1%}" for gain in gains)]
     p_values = holm(np.array([reference.p_value(run) for run in runs[1:]]))
-    table["RMSE gain"] = ["", *(f"{gain:+.1%}" for gain in gains)]
     table["p"] = ["", *map(_p_text, p_values)]
     table["Verdict"] = ["reference", *map(_verdict, gains, p_values)]
     test = (
@@ -101,8 +122,8 @@ def _one_dataset(runs: list[ScoredRun]) -> Section:
     return Section(
         f"{reference.scores['target']}: {reference.scores['scored_on']}",
         table,
-        f"Gain is the share of the first run's RMSE that is saved. p is from a paired {test}"
-        + (", with Holm's adjustment." if len(runs) > 2 else "."),
+        f"Gain is the relative improvement: the share of the first run's error that is saved. "
+        f"p is from a paired {test}" + (", with Holm's adjustment." if len(runs) > 2 else "."),
     )
 
 

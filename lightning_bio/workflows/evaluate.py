@@ -1,18 +1,22 @@
 """Score a trained model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, listing
 from lightning_bio.io.table import spelling
-from lightning_bio.stats.splits import Indices
-from lightning_bio.tasks.regression import RegressionTask, Training
-from lightning_bio.training.run import Run
+from lightning_bio.models.model import Model
+from lightning_bio.plots.partition import given_parts
+from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.plots.splits import Indices
+from lightning_bio.runs.directory import Run
+from lightning_bio.tasks.regression import RegressionTask
+from lightning_bio.training.session import open_session, tabulate
 from lightning_bio.training.settings import Settings
-from lightning_bio.workflows.session import open_session
 
 Stage = Literal["val", "test"]
 
@@ -29,40 +33,52 @@ def evaluate(
 
     `ckpt_path` only records in the run's config where the model came from.
     """
-    command = {"val": "validate", "test": "test"}[stage]
-    run = Run.at(run_dir, command)
-    data.load(model.needs)
-    model.check(data)
-    plots, stage, scored_on = _choose_plots(model.trained_on, data, stage)
+    command, settings = {"val": "validate", "test": "test"}[stage], settings or Settings()
+    fitted = model.fitted_model
+    plots = _under_the_models_names(fitted, data.load_for(fitted))
+    rows, notes, stage, scored_on = _choose_plots(fitted, plots, stage)
+    data.plots = plots.with_notes(*notes)
     source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
-    with open_session(command, model, data, settings or Settings(), run, source) as session:
+    run = Run.at(run_dir, command, settings.runs_folder)
+    with open_session(command, model, data, settings, run, arguments=source) as session:
         if not session.finished:
-            frame = session.estimate(model, data, plots)
-            session.finish(model, data, frame, f"{len(plots)} {scored_on}", stage)
+            frame = tabulate(session.trainer, model, plots, rows)
+            session.finish(model, data, frame, scored_on, stage=stage)
     return session.run
 
 
+def _under_the_models_names(model: Model, plots: PlotSet) -> PlotSet:
+    """Another table may have other names for the targets, but must not have the model's too."""
+    given = plots.columns.targets
+    if len(given) != len(model.targets) or any(
+        spelling(ours) != spelling(theirs) and plots.table.find(ours)
+        for ours, theirs in zip(model.targets, given, strict=True)
+    ):
+        raise BioError(f"the model predicts {listing(model.targets)}, not {listing(given)}.")
+    if len(given) == 1:
+        return plots
+    return replace(plots, columns=replace(plots.columns, targets=tuple(model.targets)))
+
+
 def _choose_plots(
-    known: Training, data: PlotDataModule, stage: Stage
-) -> tuple[Indices, Stage, str]:
+    model: Model, plots: PlotSet, stage: Stage
+) -> tuple[Indices, list[str], Stage, str]:
     """Unseen plots count as a test whatever was asked, so that nobody tunes on their scores."""
-    if spelling(data.target) != spelling(known.target) and data.plots.table.find(known.target):
-        raise BioError(f"the model predicts {known.target}, not {data.target}.")
-    validated = np.isin(data.fingerprints, known.val_plots)
-    if stage == "val" and validated.any():
-        return np.flatnonzero(validated), "val", "validation plots"
+    validated, notes = np.flatnonzero(np.isin(plots.inputs.fingerprints, model.seen.val)), []
+    if stage == "val" and len(validated):
+        return validated, [], "val", plots.subset(validated).counted_as("validation")
     if stage == "val":
-        data.note("None of these plots was used for validation, so the unseen ones are scored.")
-    seen, parts = known.has_seen(data), data.plots.parts
+        notes.append("None of these plots was used for validation, so the unseen ones are scored.")
+    seen, parts = model.seen.includes(plots), given_parts(plots)
     wanted = parts == stage if parts is not None and stage in parts else np.ones_like(seen)
-    plots = np.flatnonzero(wanted & ~seen)
-    if not len(plots):
-        raise BioError(f"{data.source()}: the model was trained on all of these plots' groups.")
-    if repeated := (wanted & seen).sum():
-        data.note(f"Not scored: {repeated} plots of groups that the model has seen in training.")
-    # The same name may be the same ground on another date, or another site's plot 1.
-    if namesakes := np.isin(data.plots.group_keys, known.seen_groups)[plots].sum():
-        column = data.plots.group_column or "id"
-        shared = f"new scans, of which {namesakes} share their {column} with training plots"
-        return plots, "test", shared
-    return plots, "test", "held-out plots"
+    rows = np.flatnonzero(wanted & ~seen)
+    if not len(rows):
+        raise BioError(f"{plots.table.path}: the model was trained on all of these plots' groups.")
+    if (wanted & seen).any():
+        repeated = plots.subset(wanted & seen).count
+        notes.append(f"Not scored: {repeated} in groups that the model has seen in training.")
+    if namesakes := model.seen.namesakes(plots)[rows].sum():
+        column = plots.group_column or "id"
+        shared = f"of which {namesakes} share their {column} with training plots"
+        return rows, notes, "test", f"{len(rows)} new scans, {shared}"
+    return rows, notes, "test", plots.subset(rows).counted_as("held-out")

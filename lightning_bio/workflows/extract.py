@@ -13,12 +13,14 @@ from lightning_bio.geometry.ground import normalise
 from lightning_bio.io.files import replacing, safe_name
 from lightning_bio.io.las import write_las
 from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.outputs import check_output
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
 from lightning_bio.io.ply import write_ply
 from lightning_bio.io.table import write_table
+from lightning_bio.models.locating import warn_if_unfinished
 from lightning_bio.nn.devices import find_device
 from lightning_bio.nn.neff.surface import surface_points, times_seen
-from lightning_bio.stats.colours import principal_colours
+from lightning_bio.reports.colours import principal_colours
 from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.neff import NeFFTask
 
@@ -52,8 +54,8 @@ def extract(
         raise BioError(f"--resolution must be from 16 to {_MAX_RESOLUTION}.")
     if plots is None and out.suffix.lower() not in _WRITERS:
         raise BioError(f"{out}: name a .ply or .laz file, or give --plots.")
-    if (out / MANIFEST if plots else out).exists():
-        raise BioError(f"{out} holds a result already, and is left as it is: name another.")
+    check_output(out / MANIFEST if plots else out)
+    warn_if_unfinished(ckpt_path)
     model = Checkpoint.read(ckpt_path).model()
     if not isinstance(model, NeFFTask):
         raise BioError(f"{ckpt_path} is not a NeFF checkpoint.")
@@ -79,7 +81,7 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
     if len(points) < 2:
         raise BioError("the field has no surface where the cameras looked: train it for longer.")
     colour = np.empty((len(points), 3), np.uint8)
-    features = np.empty((len(points), model.needs), np.float32)
+    features = np.empty((len(points), model.input_spec), np.float32)
     for start in range(0, len(points), _CHUNK):
         rows = slice(start, start + _CHUNK)
         chunk = points[rows].to(model.device)
@@ -95,7 +97,7 @@ def surface(model: NeFFTask, resolution: int = 1024) -> Cloud:
         "pca_red",
         "pca_green",
         "pca_blue",
-        *feature_names(model.needs),
+        *feature_names(model.input_spec),
     ]
     attributes = dict(
         zip(names, [*colour.T, *principal_colours(features).T, *features.T], strict=True)
@@ -120,7 +122,7 @@ def _write_plots(model: NeFFTask, resolution: int, plots: Path, folder: Path) ->
     paths = [f"clouds/{safe_name(name)}.laz" for name in ids]
     for path, shape, cloud in zip(paths, shapes, clouds, strict=True):
         with replacing(folder / path) as temporary:
-            write_las(temporary, replace(shape.align(cloud), crs=None))
+            write_las(temporary, replace(shape.align(cloud), crs=None), heights=True)
     manifest = table.plain().assign(path=paths)
     manifest = manifest.assign(simulated="yes") if model.scene.simulated else manifest
     write_table(folder / MANIFEST, manifest[["id", *manifest.columns.drop("id")]])

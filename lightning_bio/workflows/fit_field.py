@@ -5,22 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.pytorch import seed_everything
 from matplotlib import colormaps
 
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.errors import BioError
-from lightning_bio.io import figures
-from lightning_bio.io.pages import write_page
 from lightning_bio.io.photos import Pixels
-from lightning_bio.stats.colours import principal_colours
+from lightning_bio.reports import figures
+from lightning_bio.reports.colours import principal_colours
+from lightning_bio.reports.pages import write_page
+from lightning_bio.runs.directory import Run
+from lightning_bio.runs.history import read_history
 from lightning_bio.tasks.checkpoint import Checkpoint
 from lightning_bio.tasks.neff import NeFFTask
-from lightning_bio.training.history import read_history
-from lightning_bio.training.run import Run
+from lightning_bio.training.session import Session, open_session
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import train
-from lightning_bio.workflows.session import Session, open_session
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +36,15 @@ def fit_field(
     settings = settings or Settings()
     if settings.init_from:
         raise BioError("a field holds one scene, so another's weights are no start for it.")
-    data.load(model.needs)
-    with open_session("fit", model, data, settings, Run.at(run_dir, "fit")) as session:
+    data.load(model.input_spec)
+    with open_session(
+        "fit", model, data, settings, Run.at(run_dir, "fit", settings.runs_folder)
+    ) as session:
         run = session.run
-        seed_everything(settings.seed, verbose=False)
         if session.finished or run.last.is_file():
             Checkpoint.read(run.best if session.finished else run.last).restore(model)
-        else:
-            model.field = model.fresh().field
         if not session.finished:
-            train(session.trainer, model, data, run, settings.seed, [session.tracker])
+            train(session.trainer, model, data, run, settings, [session.tracker])
             _score(session, model, data)
     return run
 
@@ -58,12 +56,8 @@ def evaluate_field(
     run_dir: str | Path | None = None,
 ) -> Run:
     """Score a trained field on the held-out views of its scene."""
-    data.load(model.needs)
-    centres = model.scene.cameras.centres
-    if centres.shape != data.cameras.centres.shape or not np.allclose(
-        centres, data.cameras.centres
-    ):
-        raise BioError(f"{data.source()} is not the scene, with the bounds, that the field holds.")
+    data.load(model.input_spec)
+    model.check_scene(data.cameras)
     with open_session(
         "test", model, data, settings or Settings(), Run.at(run_dir, "test")
     ) as session:

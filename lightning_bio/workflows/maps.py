@@ -9,95 +9,105 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cells import Block, CellSize
 from lightning_bio.geometry.cloud import Cloud, Floats
+from lightning_bio.inputs.recipe import Cells
 from lightning_bio.io.clouds import Units
 from lightning_bio.io.files import Paths
+from lightning_bio.io.frames import Source
 from lightning_bio.io.outputs import check_output
-from lightning_bio.io.pictures import check_picture, write_preview
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
-from lightning_bio.io.rasters import raster_tags, write_cog
-from lightning_bio.io.regions import Damage
-from lightning_bio.io.survey import Survey
-from lightning_bio.tasks.checkpoint import Checkpoint
-from lightning_bio.workflows.cell_models import CellModel, Cells, cell_model
-from lightning_bio.workflows.heights import Heights, cells_of
-from lightning_bio.workflows.map_parts import Parts
-from lightning_bio.workflows.shards import Shard
-from lightning_bio.workflows.stands import stands_output, write_stands
+from lightning_bio.io.rasters import TARGET_BANDS, raster_tags, write_cog
+from lightning_bio.models.model import Model
+from lightning_bio.reports.pictures import check_picture, write_preview
+from lightning_bio.runs.shards import Shard
+from lightning_bio.survey.heights import Heights, cells_of
+from lightning_bio.survey.parts import Parts
+from lightning_bio.survey.regions import Damage
+from lightning_bio.survey.stands import stands_output, write_stands
+from lightning_bio.survey.tiles import Survey
+from lightning_bio.workflows.load import load
 
 log = logging.getLogger(__name__)
-
-BANDS = ("prediction", "lower", "upper", "outside_training")
 
 _RECIPE = "lightning_bio_recipe"
 
 
 def map_survey(
     tiles: Paths,
-    ckpt_path: Path,
-    out: Path,
+    ckpt_path: Model | str | Path,
+    out: str | Path,
     cell: CellSize | None = None,
-    stands: Path | None = None,
+    stands: Source | None = None,
     ground: str = "auto",
-    units: Units = "m",
+    units: Units | None = None,
     crs: str | None = None,
     shard: str | None = None,
     id: str | None = None,
+    trust: str | list[str] | None = None,
 ) -> Path:
     """Write a Cloud Optimized GeoTIFF, and beside it a PNG preview. The same call continues.
 
     Args:
         tiles: LAS or LAZ files, or folders of them.
-        ckpt_path: A checkpoint of BioNet or of a table model, or its run directory.
-        out: The GeoTIFF. Its bands are prediction, lower, upper and outside_training.
+        ckpt_path: A run directory, a checkpoint or a saved model; in Python also a `Model`.
+        out: The GeoTIFF. Its bands are prediction, lower and upper for each target, and then
+            outside_training.
         cell: A cell's side in metres, or its width and height. By default it has the area of the
             training plots.
-        stands: Polygons. Each one's mean and flagged share go to OUT_stands.csv.
+        stands: Polygons, in a GIS file or a GeoDataFrame. Each one's mean and flagged share go to
+            OUT_stands.csv.
         ground: `auto` uses the ground class, or finds the ground; `none` takes z as the height;
             anything else is a terrain raster.
-        units: The unit of tiles that state no CRS.
+        units: The unit of tiles that state no CRS. By default that of the training data.
         crs: The CRS of tiles that state none, such as EPSG:25829.
         shard: I/N: do only this job's share of the work, of N jobs.
         id: The column of the stands' ids, if it has no usual name such as `id` or `stand`.
+        trust: Classes from outside lightning_bio that the model may import, such as its encoder.
     """
-    out, share, checkpoint = Path(out), Shard.parse(shard), Checkpoint.read(ckpt_path)
+    out, share = Path(out), Shard.parse(shard)
+    model = ckpt_path if isinstance(ckpt_path, Model) else load(ckpt_path, trust or ())
+    _check_mappable(model)
     check_output(out, (".tif", ".tiff"), lambda tif: _RECIPE in raster_tags(tif))
     check_picture(out.with_suffix(".png"))
-    mapper, survey = cell_model(checkpoint), Survey.open(tiles, units, crs)
-    known, heights = mapper.model.trained_on, Heights(survey, ground)
-    whole, blocks = heights.blocks(_cell_size(cell, known.footprint))
-    if stands:
+    units = units or ("m" if crs else model.recipe.survey_units)
+    survey = Survey.open(tiles, units, crs)
+    heights = Heights(survey, ground)
+    whole, blocks = heights.blocks(_cell_size(cell, model.footprint))
+    if stands is not None:
         target = Target(survey.crs, survey.unit, survey.box)
         shapes, attributes = read_plot_shapes(stands, target, id=id)
-        stands_output(out).check([Path(stands)])
+        stands_output(out).check([attributes.path])
     if survey.crs is None:
-        log.warning("The tiles state no CRS, so the map has none: set --crs for a GIS to place it.")
-    parts = Parts(out, blocks, heights, checkpoint)
-    if not stands:
+        log.warning(
+            "The tiles state no CRS, so they are read in %s (--units), and the map has none: set "
+            "--crs for a GIS to place it.",
+            units,
+        )
+    parts = Parts(out, blocks, heights, model)
+    if stands is None:
         _check_no_stale_stands(out, parts)
     with parts.claimed():
         if _is_current(out, parts):
             log.info("%s is up to date.", out)
         else:
-            log.info("Mapping %s in cells of %.4g x %.4g m", known.target, *whole.size)
+            log.info("Mapping %s in cells of %.4g x %.4g m", listing(model.targets), *whole.size)
             own = share.of(range(len(blocks)))
             if len(todo := [number for number in own if not parts.done(number)]) < len(own):
                 log.info("Continuing: %d of %d blocks are left.", len(todo), len(own))
-            _map_blocks(mapper, heights, parts, todo)
+            _map_blocks(model, heights, parts, todo)
         with FileLock(parts.folder / "lock"):
             if not _is_current(out, parts):  # another shard may have merged it meanwhile
                 if share.waits_for(sum(not parts.tried(n) for n in range(len(blocks))), "blocks"):
                     heights.raise_for_damage()
                     return out
-                tags = {"target": known.target} | ({"simulated": "yes"} if known.simulated else {})
-                _merge(parts, whole, heights, out, tags)
-        label = f"{known.target} (simulated training data)" if known.simulated else known.target
-        write_preview(out, label)
+                _merge(model, parts, whole, heights, out)
+        remark = " (simulated training data)" if model.simulated else ""
+        write_preview(out, [f"{target}{remark}" for target in model.targets])
         log.info("Map: %s, and its preview %s", out, out.with_suffix(".png"))
-        if stands:
-            write_stands(out, shapes, attributes, survey.unit)
+        if stands is not None:
+            write_stands(out, shapes, attributes, survey.unit, model.targets)
     heights.raise_for_damage()
     parts.clear()
     return out
@@ -116,27 +126,43 @@ def _check_no_stale_stands(out: Path, parts: Parts) -> None:
         )
 
 
-def _map_blocks(mapper: CellModel, heights: Heights, parts: Parts, todo: list[int]) -> None:
-    blocks = [parts.blocks[number] for number in todo]
+def _check_mappable(model: Model) -> None:
+    if model.covariates.names:
+        raise BioError(
+            f"the model reads {listing(model.covariates.names)}, which the cells of a map do not "
+            "have. Train it without --data.covariates; or add them to the table of `bio metrics "
+            "--cell`, and predict for that."
+        )
+
+
+def _map_blocks(model: Model, heights: Heights, parts: Parts, todo: list[int]) -> None:
+    blocks, recipe = [parts.blocks[number] for number in todo], model.recipe
 
     def read(position: int, boxed: Cloud, damage: list[Damage]) -> tuple[Cells, Any, list[str]]:
         block = blocks[position]
         cloud, cell = cells_of(block, boxed, damage)
-        cells = mapper.read(cloud, cell, block.count)
+        cells = recipe.checked_cells(recipe.read_cells(block, cloud, cell))
         partly = block.partly_covered(cloud.xyz, cell)[cells.numbers]
         return cells, partly, [tile.message for tile in damage]
 
     boxes = np.array([block.box for block in blocks]).reshape(-1, 2, 2)
-    for position, (cells, partly, damage) in heights.each(read, boxes, mapper.attributes):
-        bands = np.full((len(BANDS), blocks[position].count), np.nan, np.float32)
-        if len(cells.numbers):
-            said = mapper.model.trained_on.qualify(mapper.predict(cells), cells.descriptors)
-            said["outside_training"] |= partly
-            bands[:, cells.numbers] = [said[band] for band in BANDS]
+    for position, (cells, partly, damage) in heights.each(read, boxes, recipe.attributes):
+        bands = np.full((len(_band_names(model)), blocks[position].count), np.nan, np.float32)
+        if cells.inputs is not None:
+            plots_a_cell = blocks[position].size.prod() / np.prod(model.footprint or np.nan)
+            estimates = model.estimate(recipe.per_plot(cells.inputs, plots_a_cell), covariates={})
+            values = np.stack([estimates.prediction, estimates.lower, estimates.upper], axis=-1)
+            bands[:-1, cells.numbers] = values.reshape(len(cells.numbers), -1).T
+            bands[-1, cells.numbers] = estimates.outside_training | partly
         parts.save(todo[position], bands, damage, cells.refusals)
 
 
-def _merge(parts: Parts, whole: Block, heights: Heights, out: Path, tags: dict[str, str]) -> None:
+def _band_names(model: Model) -> list[str]:
+    prefixes = [f"{target} " for target in model.targets] if len(model.targets) > 1 else [""]
+    return [*(prefix + band for prefix in prefixes for band in TARGET_BANDS), "outside_training"]
+
+
+def _merge(model: Model, parts: Parts, whole: Block, heights: Heights, out: Path) -> None:
     mapped, flagged, refusals = 0, 0, Counter[str]()
     for part in map(parts.load, range(len(parts.blocks))):
         mapped += np.isfinite(part["bands"][0]).sum()
@@ -161,20 +187,17 @@ def _merge(parts: Parts, whole: Block, heights: Heights, out: Path, tags: dict[s
         return ((block, parts.load(number)["bands"]) for number, block in enumerate(parts.blocks))
 
     recipe = {_RECIPE: "incomplete" if heights.damaged or heights.survey.problems else parts.recipe}
-    write_cog(out, whole, values, BANDS, heights.survey.crs, heights.survey.unit, tags | recipe)
+    tags = {"target": listing(model.targets)} | ({"simulated": "yes"} if model.simulated else {})
+    survey = heights.survey
+    write_cog(out, whole, values, _band_names(model), survey.crs, survey.unit, tags | recipe)
 
 
 def _cell_size(given: CellSize | None, footprint: list[float] | None) -> CellSize:
-    if given is None:
-        if footprint is None:
-            raise BioError(
-                "the training table does not give its plots' area (a column `area_m2` or "
-                "`radius`): set --cell to its square root, in metres."
-            )
-        return round(footprint[0], 2), round(footprint[1], 2)
-    area, usual = np.prod(np.ones(2) * given), np.prod(footprint or np.nan)
-    if abs(area - usual) > 0.1 * usual:
-        log.warning(
-            "A cell has %.4g m2, but a training plot %.4g: counts will differ.", area, usual
+    if given is not None:
+        return given
+    if footprint is None:
+        raise BioError(
+            "the training table does not give its plots' area (a column `area_m2` or `radius`): "
+            "set --cell to its square root, in metres."
         )
-    return given
+    return round(footprint[0], 2), round(footprint[1], 2)

@@ -13,8 +13,8 @@ from lightning_bio.io.manifest import cloud_ids, cloud_paths, read_manifest, wit
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.table import Table, spelling
 from lightning_bio.io.totals import total_problems
-from lightning_bio.stats.metric_names import THINNED
-from lightning_bio.stats.plot_metrics import SETTINGS, MetricSettings, plot_metrics
+from lightning_bio.lidar.metric_names import THINNED
+from lightning_bio.lidar.plot_metrics import SETTINGS, MetricSettings, plot_metrics
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def metrics(
     ground: str = "auto",
     crs: str | None = None,
 ) -> pd.DataFrame:
-    """The Galician paper's 48 metrics under FUSION's names, one row per cloud or per cell.
+    """FUSION's 48 metrics of the Galician paper and the height profile, per cloud or per cell.
 
     Args:
         paths: Clouds, folders of clouds, or manifests, whose other columns are kept.
@@ -52,9 +52,9 @@ def metrics(
         manifest = _merged([_with_ids(read_manifest(path)) for path in paths])
         _check_output(out, [*paths, manifest.path])
         return _written(_of_clouds(manifest, settings, out), settings, out)
-    from lightning_bio.io.survey import Survey  # these are slow to import
-    from lightning_bio.workflows.cell_metrics import survey_metrics
-    from lightning_bio.workflows.heights import Heights
+    from lightning_bio.survey.cell_metrics import survey_metrics
+    from lightning_bio.survey.heights import Heights
+    from lightning_bio.survey.tiles import Survey  # these are slow to import
 
     _check_output(out, paths)
     heights = Heights(Survey.open(paths, units, crs), ground)
@@ -78,7 +78,7 @@ def _written(table: pd.DataFrame, settings: MetricSettings, out: Path | None) ->
 
 def _of_clouds(manifest: Table, settings: MetricSettings, out: Path | None) -> pd.DataFrame:
     clouds, ids = cloud_paths(manifest), manifest.text(manifest.require("id"))
-    values, notes = plot_metrics(manifest, ids, settings)
+    values, _, notes = plot_metrics(manifest, ids, settings)
     for note in notes:
         log.warning(note)
     replaced = {spelling(name) for name in ("FileTitle", THINNED, SETTINGS, *values.columns)}

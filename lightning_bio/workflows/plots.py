@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +12,20 @@ from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.boxes import overlapping
 from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.geometry.plot_shapes import PlotShape
-from lightning_bio.io.clouds import Units
+from lightning_bio.io.clouds import METRES, Units
 from lightning_bio.io.crs import parse_crs
 from lightning_bio.io.files import Paths, safe_name, writing
+from lightning_bio.io.frames import Source
 from lightning_bio.io.las import write_las
-from lightning_bio.io.manifest import MANIFEST
+from lightning_bio.io.manifest import MANIFEST, SURVEY_UNITS
 from lightning_bio.io.outputs import Output
 from lightning_bio.io.plot_shapes import Target, read_plot_shapes
-from lightning_bio.io.regions import Damage
 from lightning_bio.io.scratch import filling
-from lightning_bio.io.survey import Survey
 from lightning_bio.io.table import spelling, write_delimited
-from lightning_bio.stats.metric_names import AREA
-from lightning_bio.workflows.heights import Heights
+from lightning_bio.lidar.metric_names import AREA
+from lightning_bio.survey.heights import Heights
+from lightning_bio.survey.regions import Damage
+from lightning_bio.survey.tiles import Survey
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ _WHOLE = 0.95  # even a whole plot has a few cells that no pulse met
 
 def plots(
     tiles: Paths,
-    plots: Path,
+    plots: Source,
     out: Path,
     radius: float | None = None,
     ground: str = "auto",
@@ -57,12 +59,12 @@ def plots(
         plots_crs: The CRS of the plots, if it is not the tiles' and their file does not say.
         id: The column of the plots' ids, if it has no usual name such as `id` or `plot`.
     """
-    out, plots = Path(out), Path(plots)
+    out = Path(out)
     survey = Survey.open(tiles, units, crs)
     target = Target(survey.crs, survey.unit, survey.box)
     shapes, table = read_plot_shapes(plots, target, radius, parse_crs(plots_crs), id)
     output = Output(out / MANIFEST, "plots")
-    output.check([plots])
+    output.check([table.path])
     attributes = table.plain()
     ids, boxes = np.array(table.text("id")), np.array([shape.box for shape in shapes])
     files = [f"{safe_name(name)}.laz" for name in ids]
@@ -82,9 +84,9 @@ def plots(
         points, covered = map(np.array, zip(*(results[n] for n in range(len(ids))), strict=True))
         if not points.any():
             heights.raise_for_damage()
-            raise BioError(_all_missed(plots, boxes, survey))
+            raise BioError(_all_missed(table.path, boxes, survey))
         x, y = (boxes.mean(axis=1) / survey.unit).round(3).T
-        added = {
+        added: dict[str, Any] = {
             "path": [f"{_CLOUDS}/{file}" for file in files],
             "x": x,
             "y": y,
@@ -92,6 +94,8 @@ def plots(
             "points": points,
             "covered": covered.round(2),
         }
+        if unstated := _unstated_units(survey):  # so that a model reads such tiles alike in a map
+            added[SURVEY_UNITS] = unstated
         manifest = _with_attributes(pd.DataFrame(added), attributes)[points > 0]
         write_delimited(new_manifest, manifest)
     if (empty := covered == 0).any():
@@ -103,6 +107,12 @@ def plots(
     log.info("Wrote %d plots and their manifest: %s", len(manifest), out / MANIFEST)
     heights.raise_for_damage()
     return manifest
+
+
+def _unstated_units(survey: Survey) -> Units | None:
+    """The tiles' unit, if they state no CRS and it is not the metre."""
+    names = [name for name, metres in METRES.items() if np.isclose(metres, survey.unit, rtol=1e-3)]
+    return names[0] if names and names != ["m"] and not survey.tiles[0].crs else None
 
 
 def _covered(shape: PlotShape, boxed: Cloud) -> float:

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from lightning_bio.runs.directory import Run
 from lightning_bio.tasks import Checkpoint
-from lightning_bio.training.run import Run
 
 QUICK = ["--trainer.max_steps", 1, "--wandb.mode", "disabled", "--model.average_views", "false"]
 
@@ -88,7 +88,9 @@ def test_published_configs_train_at_the_published_sizes(config, kind, bio):
     bio("simulate", kind, "data", "--plots", 4, "--dates", 1)
     bio("fit", "--config", f"{config}.yaml", "--data.path", "data", *QUICK, "--run_dir", "run")
     network = Checkpoint.read("run").model().networks[0]
-    assert [layer.expand.weight.shape for layer in network.encoder.layers] == [(2048, 512)] * 3
+    assert [layer.expand.weight.shape for layer in network.encoder.transformer.layers] == [
+        (2048, 512)
+    ] * 3
     assert [layer.out_features for layer in network.head[::2]] == [512, 256, 1]
     assert Run(Path("run")).scores["n"] == 1
 

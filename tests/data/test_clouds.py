@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_bio.data import CloudDataModule, WheatDataModule, cache
-from lightning_bio.data.placing import CloudNeeds
+from lightning_bio.data import CloudDataModule, WheatDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.geometry.grid import Grid
+from lightning_bio.inputs import points
+from lightning_bio.inputs.points import PointRecipe
 from lightning_bio.io.clouds import read_cloud
 from lightning_bio.io.las import write_las
 from lightning_bio.io.ply import write_ply
 from lightning_bio.simulation.trials import simulate
 
-NEEDS = CloudNeeds(Grid((2.56, 2.56, 1.6), (0.16, 0.16, 0.16), rows=True), ("intensity",))
-WHEAT = CloudNeeds(Grid((1, 1, 1), (0.008, 0.008, 0.025), rows=True))
+COTTON = PointRecipe(
+    grid=Grid((2.56, 2.56, 1.6), (0.16, 0.16, 0.16), rows=True), channels=("intensity",)
+)
+WHEAT = PointRecipe(grid=Grid((1, 1, 1), (0.008, 0.008, 0.025), rows=True))
 
 
 @pytest.fixture
@@ -29,11 +32,11 @@ def manifest(copy):
     return pd.read_csv(copy / "plots.csv", dtype=str)
 
 
-def loaded(path, manifest=None, needs=NEEDS, **options):
+def loaded(path, manifest=None, recipe=COTTON, **options):
     if manifest is not None:
         manifest.to_csv(path / "plots.csv", index=False)
     data = CloudDataModule(path=path, **options)
-    data.load(needs)
+    data.load(recipe)
     return data
 
 
@@ -68,7 +71,7 @@ def test_one_message_names_every_bad_file_and_row(copy, manifest):
     cloud = read_cloud(paths[3])
     write_las(paths[3], replace(cloud, xyz=cloud.xyz * 1000))
     write_las(paths[4], cloud.select(np.arange(0)))
-    manifest.loc[[5, 6], "biomass"] = ["", "lost"]
+    manifest.loc[5, "biomass"] = "lost"
     manifest.loc[8, "id"] = manifest["id"][7]
     with pytest.raises(BioError) as error:
         loaded(copy, manifest)
@@ -77,24 +80,24 @@ def test_one_message_names_every_bad_file_and_row(copy, manifest):
         "no such file",
         "truncated",
         "empty",
-        "--data.units mm",
+        "`units` mm",
         "only 0",
-        "missing",
         "'lost'",
     ]
     for row, cause in [*enumerate(causes, start=2), (10, "already used in row 9")]:
         assert any(f"row {row}" in line and cause in line for line in lines), cause
-    assert len(lines) == 8
+    assert len(lines) == 7
 
 
 def test_a_folder_and_a_label_table_equal_the_manifest(copy, manifest):
     manifest.drop(columns="path").iloc[::-1].to_csv("labels.csv", index=False)
     data = loaded(copy / "clouds", labels="labels.csv")
     expected = dict(zip(manifest["id"], manifest["biomass"].astype(float), strict=True))
-    assert dict(zip(data.plots.ids, data.plots.targets, strict=True)) == expected
+    assert dict(zip(data.plots.ids, data.plots.targets[:, 0], strict=True)) == expected
     (copy / manifest["path"][0]).rename(copy / "clouds/other.laz")
-    with pytest.raises(BioError, match=r"(?s)has the id P001_2020-01-01.*plot other"):
-        loaded(copy / "clouds", labels="labels.csv")
+    notes = " ".join(loaded(copy / "clouds", labels="labels.csv").plots.notes)
+    assert "has the id P001_2020-01-01" in notes
+    assert "Left out 1 of 45 rows, as biomass is missing: other" in notes
 
 
 def test_backslashes_and_no_id_column(copy, manifest):
@@ -104,7 +107,7 @@ def test_backslashes_and_no_id_column(copy, manifest):
 
 def test_a_missing_channel_or_another_bit_depth_is_refused(copy, manifest):
     with pytest.raises(BioError, match="reads 'red', which this cloud lacks"):
-        loaded(copy, needs=replace(NEEDS, channels=("red",)))
+        loaded(copy, recipe=replace(COTTON, channels=("red",)))
     cloud = read_cloud(path := copy / manifest["path"][0])
     write_las(path, replace(cloud, attributes={"intensity": cloud.attributes["intensity"] * 256}))
     with pytest.raises(BioError, match=r"row 2 .*same bit depth"):
@@ -113,15 +116,15 @@ def test_a_missing_channel_or_another_bit_depth_is_refused(copy, manifest):
 
 def test_clouds_are_decoded_once_and_again_when_they_change(copy, manifest, monkeypatch):
     decoded = []
-    monkeypatch.setattr(cache, "read_cloud", lambda *a: decoded.append(a[0]) or read_cloud(*a))
-    before = loaded(copy).fingerprints
-    assert loaded(copy).fingerprints == before
+    monkeypatch.setattr(points, "read_cloud", lambda *a: decoded.append(a[0]) or read_cloud(*a))
+    before = loaded(copy).plots.inputs.fingerprints.tolist()
+    assert loaded(copy).plots.inputs.fingerprints.tolist() == before
     assert len(decoded) == 45
     first, second = (copy / path for path in manifest["path"][:2])
     age = first.stat()
     shutil.copyfile(second, first)
     os.utime(first, ns=(age.st_atime_ns, age.st_mtime_ns))
-    assert loaded(copy).fingerprints == [before[1], *before[1:]]
+    assert loaded(copy).plots.inputs.fingerprints.tolist() == [before[1], *before[1:]]
     assert decoded[45:] == [first]
 
 
@@ -131,9 +134,9 @@ def test_wheat_follows_its_lists_in_millimetres(tmp_path):
     listed = [
         line.split()[-4] for line in (data.source() / "test_list.txt").read_text().splitlines()
     ]
-    assert data.plots.targets[data.split.test].tolist() == [float(value) for value in listed]
+    assert data.plots.targets[data.split.test, 0].tolist() == [float(value) for value in listed]
     assert set(data.plots.groups[data.split.test]) == {"1-3", "1-6"}
-    assert data.inputs([0]).xyz[:2].abs().max() == pytest.approx(0.54, abs=0.02)
+    assert abs(data.plots.inputs.clouds[0].load()[:2]).max() == pytest.approx(0.54, abs=0.02)
 
 
 def test_real_wheat_lists_and_cloud(reference):
@@ -141,9 +144,9 @@ def test_real_wheat_lists_and_cloud(reference):
     table = data.read_table(data.source(), labelled=True)
     assert table.cells["split"].value_counts().to_dict() == {"train": 204, "test": 102}
     assert table.cells.groupby("plot")["split"].nunique().max() == 1
-    data.load(WHEAT, labelled=False)
-    assert data.plots.targets.tolist() == [477.15]
-    assert data.descriptors[0, 0] == pytest.approx(0.5, abs=0.05)
+    plots = WHEAT.read(data.read(labelled=False))
+    assert plots.targets.tolist() == [[477.15]]
+    assert plots.inputs.descriptors[0, 0] == pytest.approx(0.5, abs=0.05)
 
 
 def test_one_name_in_several_folders_is_one_plot(copy, manifest):
@@ -158,27 +161,27 @@ def test_one_name_in_several_folders_is_one_plot(copy, manifest):
 
 def test_a_cloud_under_two_plots_and_measurements_stays_on_one_side(copy, manifest):
     manifest.loc[0, "path"] = manifest["path"][1]
-    groups = loaded(copy, manifest).groups
+    groups = loaded(copy, manifest).plots.groups
     assert (groups[0], len(set(groups))) == (groups[1], 14)
 
 
 def test_a_plots_number_may_be_spelt_otherwise_on_each_date(copy, manifest):
     numbers = manifest["plot"].str[1:].astype(int)
     manifest["plot"] = [("{}", "{:03}", "{}.0")[i // 15].format(n) for i, n in enumerate(numbers)]
-    assert len(set(loaded(copy, manifest).groups)) == 15
+    assert len(set(loaded(copy, manifest).plots.groups)) == 15
 
 
-def test_a_group_column_that_separates_a_plots_scans_needs_a_choice(copy, manifest):
+def test_a_group_column_that_separates_a_plots_scans_recipe_a_choice(copy, manifest):
     with pytest.raises(BioError, match="share a plot differ in Group"):
         loaded(copy, manifest.assign(Group=manifest["date"]))
-    assert len(set(loaded(copy, group="plot").groups)) == 15
+    assert len(set(loaded(copy, group="plot").plots.groups)) == 15
 
 
 def test_an_edited_manifest_is_read_anew(copy, manifest):
     data = loaded(copy)
     manifest.assign(biomass=7).to_csv(copy / "plots.csv", index=False)
-    data.load(NEEDS)
-    assert set(data.plots.targets) == {7}
+    data.load(COTTON)
+    assert set(data.plots.targets.flat) == {7}
 
 
 def test_map_coordinates_in_single_precision_are_refused(copy, manifest):

@@ -10,7 +10,7 @@ from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.geometry.ground import check_heights, normalise
 from lightning_bio.geometry.pulses import thin_pulses
 from lightning_bio.io.clouds import read_cloud
-from lightning_bio.stats.plot_metrics import check_plausible
+from lightning_bio.lidar.plot_metrics import check_plausible
 
 
 def wood(side=30, density=5, top=25):

@@ -36,13 +36,13 @@ def test_a_far_stray_point_moves_nothing():
 @pytest.mark.parametrize(
     ("xyz", "remedy"),
     [
-        (ROWS * 1000, "--data.units mm"),
-        (ROWS * 100, "--data.units cm"),
-        (ROWS / 0.3048, "--data.units ft"),
+        (ROWS * 1000, "`units` mm"),
+        (ROWS * 100, "`units` cm"),
+        (ROWS / 0.3048, "`units` ft"),
         (ROWS / 1000, "a speck"),
-        (ROWS + np.array([0, 0, 212]), "--data.normalise"),
-        (ROWS + np.array([0, 0, 0.5]), "--data.normalise"),
-        (ROWS * [1, 1, 10], "--model.extent"),
+        (ROWS + np.array([0, 0, 212]), "`normalise`"),
+        (ROWS + np.array([0, 0, 0.5]), "`normalise`"),
+        (ROWS * [1, 1, 10], "`extent`"),
         (ROWS[:1], "only 1 usable"),
     ],
 )

@@ -85,7 +85,7 @@ def test_a_local_crs_is_none(name):
 
 def test_plots_in_feet_are_not_laid_over_tiles_read_as_metres():
     path = geopackage({"plot": [*"abc"]}, crs="EPSG:2992")
-    with pytest.raises(BioError, match="--crs"):
+    with pytest.raises(BioError, match="`crs`"):
         x_by_id(path, Target(None, 1.0, np.array([[0, 0], [50, 50]])))
 
 

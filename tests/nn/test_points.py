@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_bio.geometry.grid import Grid
-from lightning_bio.nn.bionet import BioNet
+from lightning_bio.nn.encoders import BioNet
 from lightning_bio.nn.points import Points, cell_numbers, fixed_views, random_view, voxelise
 from lightning_bio.nn.sparse import sparse_tensor
 
@@ -64,7 +64,8 @@ def test_augmentation_keeps_each_plots_shape():
 @pytest.mark.parametrize("training", [False, True])
 def test_a_plots_output_does_not_depend_on_its_batch(training):
     torch.manual_seed(0)
-    network = BioNet(7, GRID.shape, (16, 16), 1, 16, 2, 1, 16, 0.0, (8,), pool_volume=True)
+    sizes = {"widths": (16, 16), "blocks": 1, "token_width": 16, "heads": 2, "feedforward": 16}
+    network = BioNet(GRID, 1, **sizes, layers=1, dropout=0.0, pool_volume=True)
     network.train(training)
     plots = [*scattered(400, 50), torch.tensor([[0.1], [0.1], [0.1], [1.0]])]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import conv3d, max_pool3d
 
 from lightning_bio.errors import BioError
-from lightning_bio.nn.backbone import Backbone
+from lightning_bio.nn.encoders.backbone import Backbone
 from lightning_bio.nn.sparse import Sites, choose_backend, sparse_tensor, to_dense
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

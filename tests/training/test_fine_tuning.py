@@ -3,8 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from lightning_bio.runs.directory import Run
 from lightning_bio.simulation.trials import simulate
-from lightning_bio.training.run import Run
 
 
 def test_fine_tuning_carries_the_weights_to_a_new_site_and_unit(bio, tiny, trained):

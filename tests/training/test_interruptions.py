@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
+from lightning_bio.runs.directory import Run
 from lightning_bio.tasks import BioNetTask, Checkpoint
-from lightning_bio.training.run import Run
 
 
 @pytest.fixture(scope="module")

@@ -10,15 +10,22 @@ import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_bio.io.files import made_once
+from lightning_bio.runs.directory import Run
 from lightning_bio.tasks import Checkpoint
 from lightning_bio.training.callbacks import SeedEachStep
 from lightning_bio.training.launch import Launch, external_launch, is_main
 from lightning_bio.training.ranks import placement
-from lightning_bio.training.run import Run
 
 BIO = ("-m", "lightning_bio")
+
+
+@pytest.fixture(autouse=True)
+def _rank_is_forgotten(monkeypatch):
+    """Lightning keeps a Trainer's rank for the whole process, which would silence later tests."""
+    monkeypatch.setattr(rank_zero_only, "rank", 0)
 
 
 def assert_same_predictions(first, second):

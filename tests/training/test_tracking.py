@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from lightning_bio.training.run import Run
+from lightning_bio.runs.directory import Run
 from lightning_bio.training.settings import WandbOptions
 from lightning_bio.training.tracking import Tracker
 
@@ -36,7 +36,7 @@ def test_the_offline_run_holds_the_config_scores_and_table(trained):
 
 
 def test_coordinates_and_the_checkpoint_go_only_on_request(bio, inventory, tmp_path):
-    inventory.assign(x=654321.5, y=4).to_csv("table.csv", index=False)
+    inventory.assign(x=654321.5, y=100 * inventory.index).to_csv("table.csv", index=False)
     command = ["fit", "--config", "mlr.yaml", "--data.path", "table.csv", "--run_dir"]
     bio(*command, "private")
     bio(*command, "shared", "--wandb.columns", "[x]", "--wandb.checkpoint", "true")
@@ -95,7 +95,7 @@ def test_several_targets_have_a_summary_and_a_scatter_plot_each(trained):
     rows = pd.read_csv(trained / "predictions.csv")
     predictions = pd.concat([rows.assign(variable=name) for name in scores["variables"]])
     run = Run(Path("run"))
-    with run.claim("fit", {}, ""), Tracker(run, WandbOptions()) as tracker:
+    with run.claim("fit", {}, {"data": ""}), Tracker(run, WandbOptions()) as tracker:
         tracker.log_results("test", scores, predictions)
     (folder,) = (run.path / "wandb").glob("offline-run-*")
     summary = read_back(folder)["summary"]

@@ -17,12 +17,12 @@ import wandb
 import yaml
 from wandb.sdk.lib import wbauth
 
+from lightning_bio.runs.directory import Run
 from lightning_bio.signals import REQUEUE, Stopped
 from lightning_bio.training.history import History, read_history
-from lightning_bio.training.run import Run
 from lightning_bio.training.settings import WandbOptions
 from lightning_bio.training.tracking import Tracker
-from lightning_bio.training.wandb_run import WandbRun
+from lightning_bio.training.wandb_run import WandbRun, _stop_service
 
 SWEEP = yaml.safe_load((Path(__file__).parents[2] / "cluster/sweep.yaml").read_text())
 KEY = "0" * 40
@@ -78,7 +78,7 @@ def logged_in(server, home):
 @pytest.fixture
 def run():
     run = Run(Path("run"))
-    with run.claim("fit", {"seed_everything": 0}, "digest"):
+    with run.claim("fit", {"seed_everything": 0}, {"data": "digest"}):
         return run
 
 
@@ -88,6 +88,11 @@ def track(run, steps, then=lambda: None):
             for logger in (tracker, History(run.history)):
                 logger.log_metrics({"train/loss": 1 / step}, step - 1)
         then()
+
+
+def newest_service():
+    services = [p for p in psutil.Process().children() if p.name() == "wandb-core"]
+    return max(services, key=psutil.Process.create_time)
 
 
 def steps_of(received):
@@ -158,6 +163,16 @@ def test_with_the_server_down_folds_fall_back_once_and_sync_later(
 
 
 @pytest.mark.usefixtures("logged_in")
+def test_a_service_that_hangs_is_stopped_all_the_same(run, monkeypatch):
+    track(run, [1])
+    service = newest_service()
+    service.suspend()
+    monkeypatch.setattr("lightning_bio.training.wandb_run._SECONDS_TO_STOP", 0.1)
+    _stop_service()
+    assert not service.is_running()
+
+
+@pytest.mark.usefixtures("logged_in")
 def test_a_refused_project_leaves_an_offline_run(server, run, caplog):
     server.status = lambda operation: 403 if operation == "UpsertBucket" else 200
     with caplog.at_level("INFO", "lightning_bio"):
@@ -191,8 +206,7 @@ def test_an_outage_in_mid_run_ends_in_time_and_loses_nothing(
 def test_a_requeued_job_is_one_run_marked_as_preempted(server, run, offline, number, caplog):
     def preempt():
         if number == signal.SIGTERM:  # a scheduler sends this one to every process of the job
-            services = [p for p in psutil.Process().children() if p.name() == "wandb-core"]
-            service = max(services, key=psutil.Process.create_time)
+            service = newest_service()
             service.terminate()
             while service.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.05)

@@ -57,7 +57,7 @@ def test_a_table_and_its_labels(inventory):
     labels.to_csv("labels.csv", index=False, sep=";", decimal=",")
     found = check("metrics.csv", Reading(target="wabg", labels="labels.csv"))
     assert found.facts["Metrics"] == "6 recognised, 0 values missing"
-    assert "of 59 plots" in found.facts["Labels"]
+    assert "in 59 rows" in found.facts["Labels"]
     assert "007" in str(found)
 
 

@@ -5,16 +5,17 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lightning_bio.training.run import Run
+from lightning_bio.runs.directory import Run
 from lightning_bio.workflows.compare import compare
 
 MLR = ["--config", "mlr.yaml", "--data.path", "plots.csv", "--wandb.mode", "disabled"]
-POOR = [*MLR, "--data.features", '["Int mean"]']
+POOR = [*MLR, "--data.path", "intensity.csv"]
 
 
 @pytest.fixture(autouse=True)
 def _plots(inventory, _in_scratch):
     inventory.to_csv("plots.csv", index=False)
+    inventory[["FileTitle", "Wabg", "Int mean"]].to_csv("intensity.csv", index=False)
 
 
 def test_the_gain_and_the_corrected_test(bio):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_bio.training.run import Run
+from lightning_bio.runs.directory import Run
 
 
 @pytest.fixture

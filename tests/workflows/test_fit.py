@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
+from lightning_bio.runs.directory import Run
 from lightning_bio.tasks import Checkpoint
-from lightning_bio.training.run import Run
 
 
 def predictions(run):

@@ -12,7 +12,7 @@ from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.las import write_las
 from lightning_bio.io.scratch import scratch
 from lightning_bio.simulation.forest import ORIGIN, terrain
-from lightning_bio.workflows import heights, map_parts
+from lightning_bio.survey import heights, parts
 
 BANDS = ["prediction", "lower", "upper", "outside_training"]
 MODELS = {
@@ -132,13 +132,13 @@ def test_stands_get_their_cells_by_area_and_near_their_true_biomass(bio, model, 
 @pytest.fixture
 def saved(monkeypatch):
     """The numbers of the blocks that are worked out."""
-    numbers, save = [], map_parts.Parts.save
+    numbers, save = [], parts.Parts.save
 
     def counted(self, number, *rest):
         numbers.append(number)
         save(self, number, *rest)
 
-    monkeypatch.setattr(map_parts.Parts, "save", counted)
+    monkeypatch.setattr(parts.Parts, "save", counted)
     return numbers
 
 

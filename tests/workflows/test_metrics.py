@@ -6,7 +6,7 @@ import pytest
 
 from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.las import write_las
-from lightning_bio.stats.metric_names import metric_names
+from lightning_bio.lidar.metric_names import metric_names
 
 
 def write(name, heights):

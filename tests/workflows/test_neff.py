@@ -21,12 +21,12 @@ from lightning_bio.geometry.grid import Grid
 from lightning_bio.io.clouds import read_cloud
 from lightning_bio.io.colmap import Model
 from lightning_bio.io.las import write_las
-from lightning_bio.io.scene import Frame
 from lightning_bio.nn.teacher import Teacher
+from lightning_bio.photos.scene import Frame
+from lightning_bio.runs.directory import Run
 from lightning_bio.simulation.crops import grow_cotton
 from lightning_bio.simulation.lidar import Scanner
 from lightning_bio.simulation.trials import plants_seed, simulate
-from lightning_bio.training.run import Run
 
 GRID = Grid((2.56, 2.56, 1.6), (0.08, 0.08, 0.1), rows=True)
 
@@ -272,5 +272,5 @@ def test_a_teacher_is_one_function_for_all_scenes_and_is_never_made_up(teacher, 
     assert first(photo).shape == (3, 5, 8)
     torch.testing.assert_close(first(photo), second(photo))
     assert first.identity == second.identity != Teacher(str(teacher), 9).identity
-    with pytest.raises(BioError, match=r"--data\.teacher"):
+    with pytest.raises(BioError, match="`teacher`"):
         Teacher(str(tmp_path), 8)

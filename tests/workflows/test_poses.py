@@ -12,9 +12,9 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.site import Plane
 from lightning_bio.io.colmap import Model
 from lightning_bio.io.photos import read_gps
-from lightning_bio.io.scene import Frame
+from lightning_bio.photos.georeferencing import by_gps
+from lightning_bio.photos.scene import Frame
 from lightning_bio.simulation.trials import simulate
-from lightning_bio.workflows.poses import by_gps
 
 TURN = Rotation.from_rotvec([0.4, -1.0, 2.0]).as_matrix()
 
@@ -48,7 +48,7 @@ def test_a_single_flight_line_takes_its_vertical_from_the_ground():
     errors, tilt = fitted(flight, rng.normal(0, 1, flight.shape))
     assert errors.max() < 1.5
     assert tilt < 0.01
-    with pytest.raises(BioError, match="--distance"):
+    with pytest.raises(BioError, match="`distance`"):
         fitted(flight / 100, rng.normal(0, 1, flight.shape))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_bio.stats import encoded_mlr
-from lightning_bio.training.run import Run
+from lightning_bio.regressors import encoded_mlr
+from lightning_bio.runs.directory import Run
 
 CONFIGS = ["galicia.yaml", "mlr.yaml", "table.yaml"]
 DATA = ["--data.path", "plots.csv", "--data.target", "Wabg", "--wandb.mode", "disabled"]
@@ -67,7 +67,9 @@ def test_missing_predictors_are_named_and_odd_plots_flagged(bio, refused, invent
     predict = ["predict", "--ckpt_path", "run", "--data.path", "new.csv", "--out", "out.csv"]
     inventory.drop(columns=["Elev P95", "Int mean"]).to_csv("new.csv", index=False)
     assert "predictors: Elev P95, Int mean" in refused(*predict)
-    inventory.loc[1, "Int mean"] *= 256
+    inventory.assign(**{"Int mean": inventory["Int mean"] * 4}).to_csv("new.csv", index=False)
+    assert "intensity" in refused(*predict)
+    inventory.loc[1, "Elev stddev"] = 60
     inventory.iloc[2, 3:] = 0
     inventory[:3].to_csv("new.csv", index=False)
     bio(*predict)
@@ -92,9 +94,9 @@ def test_a_shuffled_target_cannot_be_predicted_even_from_more_columns_than_plots
 def test_the_autoencoder_and_the_choice_of_scaling_never_see_the_held_out_fold(
     bio, inventory, monkeypatch
 ):
-    fit, seen = encoded_mlr.Encoder.fit, []
+    fit, seen = encoded_mlr.MetricEncoder.fit, []
     monkeypatch.setattr(
-        encoded_mlr.Encoder, "fit", lambda x, *a: seen.append(set(x[:, 0])) or fit(x, *a)
+        encoded_mlr.MetricEncoder, "fit", lambda x, *a: seen.append(set(x[:, 0])) or fit(x, *a)
     )
     pd.DataFrame({"id": inventory["FileTitle"], "fold": inventory.index % 2}).to_csv(
         "folds.csv", index=False

@@ -18,9 +18,9 @@ from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.io.clouds import read_cloud
 from lightning_bio.io.las import write_las
 from lightning_bio.io.rasters import raster_files
-from lightning_bio.io.survey import Survey
 from lightning_bio.io.table import read_table
-from lightning_bio.stats.plot_metrics import MetricSettings
+from lightning_bio.lidar.plot_metrics import MetricSettings
+from lightning_bio.survey.tiles import Survey
 from lightning_bio.workflows.check import check
 from lightning_bio.workflows.metrics import metrics
 from lightning_bio.workflows.plots import plots
@@ -201,7 +201,7 @@ def test_a_manifest_that_cannot_be_written_leaves_the_earlier_clouds(monkeypatch
     with pytest.raises(BioError, match="No space left"):
         cut()
     assert_true_plot(read_cloud(next(Path("out/clouds").iterdir())))
-    monkeypatch.setattr("lightning_bio.io.regions._Spill.add", full)
+    monkeypatch.setattr("lightning_bio.survey.regions._Spill.add", full)
     with pytest.raises(BioError, match="TMPDIR"):
         cut()
 

@@ -1,0 +1,1 @@
+"""How far predictions can be trusted: scores, intervals, applicability and paired tests."""

@@ -1,0 +1,1 @@
+"""Recipes that turn plots or map cells into what a model reads."""

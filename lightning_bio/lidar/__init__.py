@@ -1,0 +1,1 @@
+"""What clouds say about vegetation: metrics, rasters and checks."""

@@ -1,0 +1,1 @@
+"""Drone photographs as a scene in metres."""

@@ -1,0 +1,1 @@
+"""Field plots: their ids, measurements, covariates, groups and splits."""

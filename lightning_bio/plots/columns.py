@@ -1,0 +1,27 @@
+"""Which column of a table plays which part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+IDS = ("id", "FileTitle", "Identifier", "plot_id", "plot")
+PLOT_NAMES = ("plot", "plot_id", "plot_no", "plot_number", "plot_name")
+GROUPS = ("group", *PLOT_NAMES)
+STRATA = ("date", "stratum")
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names that the user gave. Where one is None, the usual names are looked for."""
+
+    targets: tuple[str, ...] = ("biomass",)
+    id: str | None = None
+    group: str | None = None
+    strata: str | None = None
+    covariates: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()  # covariates whose numbers are codes
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())

@@ -1,0 +1,1 @@
+"""Regressors on NumPy arrays. Each has `fit`, and predicts when called."""

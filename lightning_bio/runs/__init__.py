@@ -1,0 +1,1 @@
+"""A run's directory, and the results that it holds."""

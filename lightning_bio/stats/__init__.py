@@ -1,1 +1,0 @@
-"""Statistics on NumPy arrays."""

@@ -1,0 +1,1 @@
+"""A survey of many tiles, worked on a region at a time."""
