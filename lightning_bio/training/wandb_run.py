@@ -7,8 +7,10 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Timer
 from typing import Any, ClassVar
 
+import psutil
 import wandb
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 # System monitoring probes cloud metadata addresses, and offline means no connection at all.
 _NO_CONNECTIONS = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
 _TIMEOUTS = {"init_timeout": 30, "finish_timeout": 60}  # seconds
+_SECONDS_TO_STOP = 10.0
 
 
 class WandbRun:
@@ -126,8 +129,20 @@ def _logged_in() -> bool:
 
 
 def _stop_service() -> None:
-    with suppress(SystemExit, ConnectionError):  # raised if the service had been killed
-        wandb.teardown()
+    watchdog = Timer(_SECONDS_TO_STOP, _kill_service)  # with the server down, it may never end
+    watchdog.start()
+    try:
+        with suppress(SystemExit, ConnectionError):  # raised if the service had been killed
+            wandb.teardown()
+    finally:
+        watchdog.cancel()
+
+
+def _kill_service() -> None:
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if child.name().startswith("wandb-core"):
+                child.kill()
 
 
 def _quoted(path: Path) -> str:
