@@ -1,7 +1,7 @@
 #!/bin/bash
 # The folds of `crossval`, the scenes of `chain` or the blocks of `map`, shared among an array:
 #   sbatch --array 1-5 --gpus 1 cluster/array.sbatch \
-#     crossval --config forest.yaml --data.path plots.csv --run_dir runs/forest
+#     crossval --config forest_bionet.yaml --data.path plots.csv --run_dir runs/forest
 # Submit it again, with any size of array, to do what is missing.
 #SBATCH --job-name=bio
 #SBATCH --array=1-5

@@ -8,4 +8,4 @@ parameters:
   model.learning_rate: { distribution: log_uniform_values, min: 0.0003, max: 0.01 }
   model.weight_decay: { values: [0, 0.05, 0.2] }
   model.linear_share: { values: [0, 0.25, 0.5] }
-command: [bio, fit, --config=forest.yaml, --data.path=plots.csv, --data.target=biomass, "${args}"]
+command: [bio, fit, --config=forest_bionet.yaml, --data.path=plots.csv, --data.target=biomass, "${args}"]

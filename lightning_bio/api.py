@@ -19,7 +19,7 @@ from lightning_bio.io.frames import Source
 from lightning_bio.models.model import Model
 from lightning_bio.plots.plotset import PlotSet
 from lightning_bio.runs.results import read_predictions
-from lightning_bio.tasks import RegressionTask, ScikitLearnTask, TableTask
+from lightning_bio.tasks import ForestTask, RegressionTask, ScikitLearnTask, TableTask
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import quiet_lightning
 from lightning_bio.workflows import crossval as crossval_workflow
@@ -104,7 +104,7 @@ def _prepared(
     if isinstance(task, RegressionTask):
         if model:
             raise BioError("`model` changes a config: give these arguments to the module itself.")
-        configs = ["table.yaml" if isinstance(task, TableTask) else json.dumps(_OF_A_NETWORK)]
+        configs = [_usual_config(task)]
     elif isinstance(config, str | Path | Sequence):
         task, configs = None, [str(path) for path in as_paths(config)]
     else:
@@ -140,6 +140,12 @@ _OF_A_NETWORK = {
     "data": "lightning_bio.data.CloudDataModule",
     "trainer": {"max_epochs": 40},
 }
+
+
+def _usual_config(task: RegressionTask) -> str:
+    if isinstance(task, ForestTask):
+        return "forest.yaml"
+    return "table.yaml" if isinstance(task, TableTask) else json.dumps(_OF_A_NETWORK)
 
 
 def _data_arguments(plots: PlotSet | Source | None, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,6 +25,7 @@ COMMANDS = {
         "models",
         "The Galician paper's experiment: a model against MLR, on many tables",
     ),
+    "pretrain": ("models", "Train the networks of forest.yaml anew, on simulated forests"),
     "compare": ("tools", "Runs side by side, with paired tests"),
     "check": ("check", "What is in a cloud, survey, table, manifest or scene, and what is wrong"),
     "metrics": ("tools", "FUSION's metrics, one row per cloud or per cell"),

@@ -1,13 +1,13 @@
 """The commands that run a model."""
 
 from lightning_bio.cli.parsing import ModelCLI
-from lightning_bio.data import SceneDataModule
+from lightning_bio.data import InventoryDataModule, SceneDataModule
 from lightning_bio.errors import BioError
 from lightning_bio.plots.columns import as_names
 from lightning_bio.reports.pages import figure
 from lightning_bio.runs.directory import Run
 from lightning_bio.runs.report import scores_text
-from lightning_bio.tasks import NeFFTask
+from lightning_bio.tasks import NeFFTask, PretrainTask
 from lightning_bio.training.launch import is_main
 from lightning_bio.training.trainer import build_trainer, quiet_lightning
 from lightning_bio.workflows.chain import chain
@@ -18,14 +18,19 @@ from lightning_bio.workflows.extract import extract
 from lightning_bio.workflows.fit import fit
 from lightning_bio.workflows.fit_field import evaluate_field, fit_field
 from lightning_bio.workflows.predict import predict
+from lightning_bio.workflows.pretrain import pretrain
 
 
 def run(command: str, job: str, args: list[str]) -> None:
+    if command == "pretrain":
+        args = ["--config", "pretrain.yaml", *args]
     with quiet_lightning():
         cli = ModelCLI(command, job, args)
     if not (cli.model.has_weights or is_main()):  # there is no work to share
         return
-    if command == "chain" or isinstance(cli.model, NeFFTask):
+    if command == "pretrain" or isinstance(cli.model, PretrainTask):
+        _run_pretraining(command, cli)
+    elif command == "chain" or isinstance(cli.model, NeFFTask):
         _run_field(command, cli)
     elif (done := _run_plots(command, cli)) and is_main() and done.finished:
         print(f"\n{scores_text(done.scores)}\n\nReport: {done.report}")
@@ -49,6 +54,17 @@ def _run_plots(command: str, cli: ModelCLI) -> Run | None:
     else:
         return evaluate(model, data, "test", settings, config.run_dir, config.ckpt_path)
     return None
+
+
+def _run_pretraining(command: str, cli: ModelCLI) -> None:
+    model, data = cli.model, cli.data
+    if not (isinstance(model, PretrainTask) and isinstance(data, InventoryDataModule)):
+        raise BioError("bio pretrain trains only the networks of pretrain.yaml.")
+    if command != "pretrain":
+        raise BioError("these are networks for `bio pretrain`. To fit plots, use forest.yaml.")
+    weights = pretrain(model, data, cli.settings, cli.config.run_dir)
+    if is_main():
+        print(f"\nTo use them: bio fit --config forest.yaml --model.weights {weights}")
 
 
 def _run_field(command: str, cli: ModelCLI) -> None:

@@ -59,7 +59,11 @@ class ModelCLI(LightningCLI):
             parser.add_argument(name, type=kind, default=default, help=help_)
 
         parser.add_argument("--wandb", type=WandbOptions, default=WandbOptions())
-        if self.command not in ("chain", "experiment"):  # any command takes a run's config.yaml
+        if self.command not in (
+            "chain",
+            "experiment",
+            "pretrain",
+        ):  # any command takes a run's config.yaml
             option("--init_from", "A run or checkpoint whose weights to fine-tune.")
         if self.command in ("crossval", "chain"):
             option("--shard", "I/N: do only this job's share of the work, of N jobs.")
@@ -71,7 +75,7 @@ class ModelCLI(LightningCLI):
         if self.command in ("crossval", "experiment"):
             option("--n_folds", "Folds to draw.", int, 5)
             option("--repeats", "Times to draw them; by default 1, or 5 for tables.", int | None)
-        elif self.command != "chain":
+        elif self.command not in ("chain", "pretrain"):
             option("--ckpt_path", "A run directory, a checkpoint or a saved model.")
             option("--trust", "A class from elsewhere that it may import, or a list of them.")
         if self.command == "predict":

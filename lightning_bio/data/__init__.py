@@ -5,6 +5,7 @@ from lightning_bio.data.batches import plot_loader
 from lightning_bio.data.clouds import CloudDataModule
 from lightning_bio.data.demo import DemoDataModule
 from lightning_bio.data.galician import GalicianDataModule
+from lightning_bio.data.inventories import InventoryDataModule
 from lightning_bio.data.mmcbe import MMCBEDataModule
 from lightning_bio.data.scenes import SceneDataModule
 from lightning_bio.data.tables import TableDataModule
@@ -14,6 +15,7 @@ __all__ = [
     "CloudDataModule",
     "DemoDataModule",
     "GalicianDataModule",
+    "InventoryDataModule",
     "MMCBEDataModule",
     "PlotDataModule",
     "SceneDataModule",

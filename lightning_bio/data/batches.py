@@ -49,10 +49,15 @@ def plot_loader(
 ) -> DataLoader[int]:
     """A loader of plots that a model's recipe has read. `options` are those of `DataLoader`."""
     dataset = PlotDataset(plots)
+    return resumable_loader(
+        dataset, num_workers, batch_size=batch_size, collate_fn=dataset.batch, **options
+    )
+
+
+def resumable_loader(dataset: Dataset[Any], num_workers: int, **options: Any) -> DataLoader[Any]:
+    """A loader whose workers let a run stop and continue between any two steps."""
     return _LateLoader(
         dataset,
-        batch_size=batch_size,
-        collate_fn=dataset.batch,
         num_workers=num_workers,
         persistent_workers=num_workers > 0,
         worker_init_fn=_ignore_stop_signals,

@@ -34,8 +34,8 @@ class Interval:
         factor = stdtrit(independent, (1 + COVERAGE) / 2)
         return cls(float(factor * np.sqrt(np.mean(errors**2))), offset)
 
-    def around(self, predicted: Floats) -> tuple[Floats, Floats]:
-        half = self.width * _spread(predicted, self.offset)
+    def around(self, predicted: Floats, widening: Floats | float = 1.0) -> tuple[Floats, Floats]:
+        half = widening * self.width * _spread(predicted, self.offset)
         return np.maximum(predicted - half, -np.inf if self.offset is None else 0), predicted + half
 
 

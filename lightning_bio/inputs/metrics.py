@@ -30,6 +30,8 @@ Choice = Callable[[PlotSet], tuple[list[str], list[str]]]  # gives the predictor
 
 @dataclass(frozen=True, kw_only=True)
 class MetricRecipe(Recipe):
+    reads_clouds = False
+
     features: tuple[str, ...] = ()
     min_height: float | None = 2.0
     pulse_density: float | None = None

@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from lightning_bio.errors import BioError, raise_problems
+from lightning_bio.errors import raise_problems
 from lightning_bio.geometry.canopy import Canopy
 from lightning_bio.geometry.cloud import Cloud
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.geometry.ground import normalise
 from lightning_bio.inputs.cache import cached_plot
 from lightning_bio.inputs.placing import PlacedPlot, peak_name, place_plot
-from lightning_bio.inputs.recipe import Recipe
+from lightning_bio.inputs.recipe import Recipe, cloud_manifest
 from lightning_bio.io.clouds import read_cloud
 from lightning_bio.io.files import digest, reading
 from lightning_bio.io.manifest import map_clouds
@@ -45,15 +45,10 @@ class PointRecipe(Recipe):
         return [peak_name(name) for name in self.channels if name in _SENSOR_COUNTS]
 
     def read_rows(self, plots: PlotSet) -> PlotSet:
-        if not plots.table.find("path"):
-            raise BioError(
-                f"{plots.table.path} has no column 'path', but this model reads each plot's cloud. "
-                "For a table of metrics, use table.yaml."
-            )
         settings = (self.grid, self.channels, self.units, self.normalise)
         clouds, problems = map_clouds(
             lambda path: cached_plot(path, settings, self._place_file),
-            plots.table,
+            cloud_manifest(plots),
             plots.ids.tolist(),
         )
         raise_problems(problems)

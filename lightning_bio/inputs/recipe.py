@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lightning_bio.errors import BioError, raise_problems
 from lightning_bio.geometry.cells import Block
-from lightning_bio.geometry.cloud import Cloud
+from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.inputs.sensors import SensorScale
 from lightning_bio.io.clouds import Units
 from lightning_bio.io.manifest import SURVEY_UNITS
+from lightning_bio.io.table import Table
 from lightning_bio.plots.inputs import Inputs
 from lightning_bio.plots.plotset import PlotSet
 from lightning_bio.plots.splits import Indices
@@ -31,6 +32,8 @@ class Cells:
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
     """How a model's inputs are made. It is settled on the training plots, and saved with it."""
+
+    reads_clouds: ClassVar[bool] = True  # and never a table's metrics
 
     units: Units = "m"  # of clouds that do not state their own
     normalise: bool = False
@@ -109,6 +112,10 @@ class Recipe(ABC):
         inputs = cells.inputs.subset(kept) if len(kept) else None
         return Cells(cells.numbers[kept], inputs, [*cells.refusals, *strangers.values()])
 
+    def characteristic(self, descriptors: Floats) -> Floats:
+        """The columns by which a plot is like the training plots, or outside them."""
+        return descriptors
+
     def per_plot(self, inputs: Inputs, plots_a_cell: float) -> Inputs:
         """The inputs of cells so many times a training plot's area, as if they had just that."""
         return inputs
@@ -126,3 +133,13 @@ class Recipe(ABC):
             for scale in self.scales or ()
             for row, cause in scale.strangers(inputs).items()
         }
+
+
+def cloud_manifest(plots: PlotSet) -> Table:
+    """The plots' table, which must list their clouds."""
+    if not plots.table.find("path"):
+        raise BioError(
+            f"{plots.table.path} has no column 'path', but this model reads each plot's cloud. "
+            "For a table of metrics, use table.yaml."
+        )
+    return plots.table

@@ -48,7 +48,7 @@ class Calibration:
             rows = np.flatnonzero(~np.isnan(y))
             known = inputs.subset(rows), y[rows]
             variables.append(Variable(name, Limits.fit(*known), Baseline.fit(*known)))
-        return cls(variables, Domain.of(np.hstack([train.inputs.descriptors, covariates])))
+        return cls(variables, Domain.of(_character(train.inputs, covariates)))
 
     def bounds(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """(N, T) the lowest and the highest predictions that are physical."""
@@ -65,12 +65,17 @@ class Calibration:
             variables.append(variable)
         return replace(self, variables=variables)
 
-    def __call__(self, output: Floats, inputs: Inputs, covariates: Floats) -> Estimates:
-        """From the regressor's (N, T) output for these inputs."""
+    def __call__(
+        self, output: Floats, spread: Floats, inputs: Inputs, covariates: Floats
+    ) -> Estimates:
+        """From the regressor's (N, T) output, and how far to widen each interval."""
         predicted = np.where(inputs.blank[:, None], np.nan, output.clip(*self.bounds(inputs)))
-        intervals = [v.interval.around(p) for v, p in zip(self.variables, predicted.T, strict=True)]
+        intervals = [
+            v.interval.around(p, s)
+            for v, p, s in zip(self.variables, predicted.T, spread.T, strict=True)
+        ]
         lower, upper = np.stack(intervals, axis=-1)
-        outside = self.domain.excludes(np.hstack([inputs.descriptors, covariates]))
+        outside = self.domain.excludes(_character(inputs, covariates))
         outside |= inputs.blank | np.isnan(covariates).any(axis=1)
         return Estimates(predicted, lower, upper, outside)
 
@@ -79,3 +84,7 @@ class Calibration:
         return np.column_stack(
             [v.baseline(inputs).clip(0 if v.limits.is_amount else -np.inf) for v in self.variables]
         )
+
+
+def _character(inputs: Inputs, covariates: Floats) -> Floats:
+    return np.hstack([inputs.recipe.characteristic(inputs.descriptors), covariates])

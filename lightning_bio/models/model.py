@@ -12,7 +12,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.inputs.recipe import Recipe
 from lightning_bio.io.frames import Source
 from lightning_bio.models.calibration import Calibration, Estimates
-from lightning_bio.models.regressor import Regressor
+from lightning_bio.models.regressor import Regressor, TableRegressor
 from lightning_bio.models.seen import Seen
 from lightning_bio.models.storage import Record
 from lightning_bio.plots.columns import Columns
@@ -102,7 +102,10 @@ class Model:
             raise BioError(
                 "the model gives a prediction that is no number: check the input's units."
             )
-        return self.calibration(output, inputs, encoded)
+        spread = np.ones_like(output)
+        if len(inputs) and isinstance(self.regressor, TableRegressor):
+            spread = self.regressor.spread(inputs, encoded)
+        return self.calibration(output, spread, inputs, encoded)
 
     def tabulate(self, plots: PlotSet) -> pd.DataFrame:
         """The estimates beside the measurements and the baseline, indexed by the plots' positions.

@@ -18,10 +18,12 @@ UNSTORED = {"stored": False}  # the metadata of a field that `pack` leaves out
 _CLASSES = {
     "MetricRecipe": "lightning_bio.inputs.metrics:MetricRecipe",
     "PointRecipe": "lightning_bio.inputs.points:PointRecipe",
+    "CanopyRecipe": "lightning_bio.nn.canopy.recipe:CanopyRecipe",
     "TableRegressor": "lightning_bio.models.regressor:TableRegressor",
     "NetworkRegressor": "lightning_bio.nn.regressor:NetworkRegressor",
     "EncodedMLR": "lightning_bio.regressors.encoded_mlr:EncodedMLR",
     "Ensemble": "lightning_bio.regressors.ensemble:Ensemble",
+    "ForestPrior": "lightning_bio.regressors.forest_prior:ForestPrior",
     "ScikitLearn": "lightning_bio.regressors.scikit_learn:ScikitLearn",
 }
 _NAMES = {path: name for name, path in _CLASSES.items()}

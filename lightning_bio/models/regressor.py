@@ -36,6 +36,12 @@ class TableRegressor:
         x = np.hstack([inputs.descriptors, covariates])
         return np.column_stack([predict(x) for predict in self.predictors])
 
+    def spread(self, inputs: Inputs, covariates: Floats) -> Floats:
+        """(N, T) each error's size over the usual, where the predictors can tell."""
+        x = np.hstack([inputs.descriptors, covariates])
+        spreads = [getattr(predictor, "spread", None) for predictor in self.predictors]
+        return np.column_stack([spread(x) if spread else np.ones(len(x)) for spread in spreads])
+
     def embed(self, inputs: Inputs, covariates: Floats) -> Floats:
         x = np.hstack([inputs.descriptors, covariates])
         embed = getattr(self.predictors[0], "embed", None)

@@ -62,7 +62,7 @@ def _copies(plots: PlotSet) -> Indices:
     inputs, first, pairs = plots.inputs, dict[object, int](), []
     for row, fingerprint in enumerate(inputs.fingerprints.tolist()):
         key: object = fingerprint
-        if not inputs.clouds:
+        if not inputs.recipe.reads_clouds:
             # Plots can have the same metrics by chance, and bare ones the same measurement too.
             measured = np.nan_to_num(plots.targets[row])
             key = (fingerprint, *measured) if measured.any() else row

@@ -37,7 +37,7 @@ def read_estimates(path: Path, plots: PlotSet, rows: Indices) -> pd.DataFrame:
 def with_inputs(frame: pd.DataFrame, plots: PlotSet, simulated: bool) -> pd.DataFrame:
     """The table that users get: the estimates, then the input's other columns."""
     used = {spelling(name) for name in (plots.id_column, *plots.columns.targets, SETTINGS)}
-    if not plots.inputs.clouds:
+    if not plots.inputs.recipe.reads_clouds:
         used |= {spelling(name) for name in plots.inputs.recipe.names}
         used |= {spelling(name) for name in plots.table.cells.columns if is_metric(name)}
     cells = plots.table.plain(

@@ -33,6 +33,7 @@ class TableTask(RegressionTask):
         super().__init__()
         self.automatic_optimization = False
         self.covariate_columns = 0  # so many of the last columns that `solve` gets
+        self.target_name = ""  # of the values that it gets
 
     @abstractmethod
     def solve(self, x: Floats, y: Floats, groups: NDArray[Any]) -> tuple[Predictor, Floats]:
@@ -49,7 +50,7 @@ class TableTask(RegressionTask):
         left_out = np.full(train.targets.shape, np.nan)
         with _blas().limit(limits=1 if x.size < _WORTH_THREADS else None, user_api="blas"):
             for target, y in enumerate(train.targets.T):
-                rows = ~np.isnan(y)
+                rows, self.target_name = ~np.isnan(y), train.columns.targets[target]
                 predictor, left_out[rows, target] = self.solve(x[rows], y[rows], train.groups[rows])
                 predictors.append(predictor)
         return TableRegressor(predictors), left_out

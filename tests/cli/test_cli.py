@@ -98,7 +98,7 @@ def test_published_configs_train_at_the_published_sizes(config, kind, bio):
 def test_forest_config_on_real_plots_and_their_raw_elevations(bio, refused, reference):
     plots = reference / "forest_plots"
     options = ["--data.path", plots, "--data.target", "basal_area", "--data.group", "cluster"]
-    bio("fit", "--config", "forest.yaml", *options, *QUICK, "--run_dir", "run")
+    bio("fit", "--config", "forest_bionet.yaml", *options, *QUICK, "--run_dir", "run")
     predict = ["predict", "--ckpt_path", "run", "--out"]
     assert "--data.normalise" in refused(*predict, "raw.csv", "--data.path", plots / "raw")
     bio(*predict, "raw.csv", "--data.path", plots / "raw", "--data.normalise", "true")

@@ -87,7 +87,17 @@ def test_training_in_bf16_learns_and_predicts_in_full_precision(bio, tiny):
 
 @pytest.mark.parametrize("limit", ["--trainer.max_steps", "--trainer.max_epochs"])
 def test_a_run_that_ends_before_its_first_validation_still_has_one(limit, bio, forest_plots):
-    bio("fit", "--config", "forest.yaml", "--data.path", forest_plots, limit, 1, "--run_dir", "run")
+    bio(
+        "fit",
+        "--config",
+        "forest_bionet.yaml",
+        "--data.path",
+        forest_plots,
+        limit,
+        1,
+        "--run_dir",
+        "run",
+    )
     assert predictions("run")["upper"].notna().all()
 
 

@@ -18,7 +18,8 @@ BANDS = ["prediction", "lower", "upper", "outside_training"]
 MODELS = {
     "table": ["--config", "table.yaml"],
     "thinned": ["--config", "mlr.yaml", "--data.target", "biomass", "--data.pulse_density", 1],
-    "bionet": ["--config", "forest.yaml", "--trainer.max_steps", 10],
+    "bionet": ["--config", "forest_bionet.yaml", "--trainer.max_steps", 10],
+    "pretrained": ["--config", "forest.yaml"],
 }
 
 
