@@ -30,6 +30,7 @@ from lightning_bio.workflows.poses import poses
 log = logging.getLogger(__name__)
 
 _FAILURE = "failure.txt"
+_SOURCES = "sources.json"
 # Arguments of the Trainer that a surface does not depend on.
 _MAY_CHANGE = ("accelerator", "devices", "enable_progress_bar", "log_every_n_steps", "logger")
 
@@ -105,14 +106,17 @@ def _scene_plots(
         "teacher": teacher,
         "settings": _relevant_config(model, data, settings),
     }
-    _claim(result, {name: short_hash(source) for name, source in sources.items()})
-    if _is_whole(result):
+    digests = {name: short_hash(source) for name, source in sources.items()}
+    recorded = _is_recorded(result, digests)
+    if recorded and _is_whole(result):
         log.info("%s is done already.", scene.name)
     else:
-        (result / MANIFEST).unlink(missing_ok=True)
-        if not (run := Run(result / "run")).finished:
+        run = Run(result / "run")
+        if not (recorded and run.finished):
             seed_everything(settings.seed, verbose=False)
-            fit_field(model.fresh(), data, settings, run.path)
+            fit_field(model.fresh(), data, settings, run.path)  # refuses a run of other inputs
+        (result / MANIFEST).unlink(missing_ok=True)
+        write_text(result / _SOURCES, json.dumps(digests, indent=2) + "\n")
         device = build_trainer(model, settings, result).strategy.root_device
         extract(run.best, result, plots, 2 * model.hparams["cells"], str(device))
     made = read_table(result / MANIFEST).cells.set_index("id").filter(["path", "simulated"])
@@ -132,16 +136,11 @@ def _relevant_config(model: NeFFTask, data: SceneDataModule, settings: Settings)
     return json.dumps(config | {"trainer": trainer, "wandb": None}, sort_keys=True)
 
 
-def _claim(result: Path, digests: dict[str, str]) -> None:
-    """Record what the result is made from, or refuse if it was begun from something else."""
-    record = result / "sources.json"
-    if not ((result / "run").exists() or (result / MANIFEST).exists()):
-        write_text(record, json.dumps(digests, indent=2) + "\n")
-        return
-    if not record.is_file():
-        raise BioError(
-            f"{record} is missing, so it may be out of date: delete {result} to redo it."
-        )
+def _is_recorded(result: Path, digests: dict[str, str]) -> bool:
+    """Whether the result says what it was made from. If that was something else, it is refused."""
+    record = result / _SOURCES
+    if not (record.is_file() and ((result / "run").exists() or (result / MANIFEST).exists())):
+        return False
     with reading(record):
         before = json.loads(record.read_bytes())
     if changed := [name for name in digests if before.get(name) != digests[name]]:
@@ -149,6 +148,7 @@ def _claim(result: Path, digests: dict[str, str]) -> None:
         if "photographs" in changed:
             remedy += f", and the scene's {MODEL} to pose it again"
         raise BioError(f"its inputs ({listing(changed)}) have changed: {remedy}.")
+    return True
 
 
 def _is_whole(result: Path) -> bool:

@@ -126,6 +126,20 @@ def test_the_chain_extracts_a_lost_cloud_again(bio, small, scenes, surfaces):
     assert len(read_cloud(cloud)) == points
 
 
+def test_a_scene_with_no_record_is_checked_by_its_run_and_not_fitted_again(
+    bio, refused, small, scenes, surfaces
+):
+    (record,) = shutil.copytree(surfaces, Path("out")).rglob("sources.json")
+    sources, best = record.read_text(), Run(record.parent / "run").best
+    fitted = best.stat().st_mtime_ns
+    record.unlink()
+    command = ["chain", *small, "--data.path", scenes, "--out", "out"]
+    assert "differs in seed_everything" in refused(*command, "--seed_everything", 1)
+    assert len(list(record.parent.rglob("*.laz"))) == 4
+    bio(*command)
+    assert (record.read_text(), best.stat().st_mtime_ns) == (sources, fitted)
+
+
 def test_shards_of_a_chain_do_their_own_scenes_and_the_last_lists_all(bio, small, scenes, surfaces):
     (scene,) = shutil.copytree(scenes, Path("flights")).iterdir()
     shutil.copytree(scene, "flights/a_later_flight")
