@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import geopandas
@@ -9,6 +10,16 @@ import lightning_bio as lb
 from lightning_bio.io.clouds import read_cloud
 
 COLUMNS = ["id", "prediction", "lower", "upper", "outside_training"]
+
+
+def test_the_manuals_examples_run(forest, forest_plots):
+    Path("survey").symlink_to(forest)
+    Path("plots").symlink_to(forest_plots)
+    page, names = (Path(__file__).parents[1] / "docs/python.md").read_text(), {}
+    for code in re.findall("```python\n(.*?)```", page, re.S):
+        exec(code, names)
+    assert names["table"]["predicted"].corr(names["table"]["biomass"]) > 0.8
+    assert Path("biomass.tif").is_file()
 
 
 def test_a_dataframe_gives_what_its_file_gives_and_nothing_is_written(inventory):

@@ -26,7 +26,7 @@ _MOST_STRATA = 50
 def read_estimates(path: Path, plots: PlotSet, rows: Indices) -> pd.DataFrame:
     """What `Model.tabulate` gave for these of the plots, from the predictions that a run wrote."""
     targets = plots.columns.targets
-    frame = pd.read_csv(path, usecols=_ESTIMATES, float_precision="round_trip")
+    frame = pd.read_csv(path, usecols=_ESTIMATES)
     frame = frame.set_axis(np.repeat(rows, len(targets)))
     frame.insert(0, "id", plots.ids[frame.index])
     if len(targets) > 1:
@@ -117,5 +117,5 @@ def _over_repeats(frame: pd.DataFrame, column: str) -> dict[str, Any]:
 
 def read_predictions(path: Path) -> pd.DataFrame:
     """A run's predictions, with its ids as the text that they are."""
-    frame = pd.read_csv(path, dtype={"id": str}, float_precision="round_trip")
+    frame = pd.read_csv(path, dtype={"id": str})
     return frame.assign(id=read_table(path).text("id"))

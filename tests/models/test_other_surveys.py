@@ -90,7 +90,7 @@ def test_table_yaml_gives_the_same_for_another_flight(change, models, changed, f
 @pytest.mark.parametrize("name", ["mlr", "stored mlr", "stored forest"])
 def test_a_model_that_reads_intensity_refuses_another_scale(name, models, changed):
     with pytest.raises(lb.BioError, match="intensity"):
-        models[name].predict(changed(with_intensity_times(1.5 if name == "mlr" else 3), count=12))
+        models[name].predict(changed(with_intensity_times(1.5 if name == "mlr" else 0.2)))
 
 
 def test_counts_are_scaled_to_the_plots_area_in_a_map(forest, forest_plots):
