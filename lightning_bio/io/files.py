@@ -32,11 +32,17 @@ def read_text(path: Path, size: int = -1) -> str:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read."""
+    """Refuse a missing or empty file, and name it in whatever goes wrong while it is read."""
     if not path.is_file():
         raise BioError(f"{path}: no such file.")
     if not path.stat().st_size:
         raise BioError(f"{path}: the file is empty.")
+    with parsing(path):
+        yield
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
     try:
         yield
     except BioError as error:

@@ -14,7 +14,7 @@ from lightning_bio.geometry.cloud import Cloud, Floats
 from lightning_bio.geometry.ground import NORMALISE, check_heights, normalise
 from lightning_bio.geometry.pulses import thin_pulses
 from lightning_bio.io.clouds import Units, read_cloud
-from lightning_bio.io.files import reading
+from lightning_bio.io.files import parsing, reading
 from lightning_bio.io.manifest import map_clouds
 from lightning_bio.io.table import Table
 from lightning_bio.lidar.location import locate
@@ -60,7 +60,7 @@ class MetricSettings:
                     f"{table.place(other)} was measured with '{recorded[other]}', but the first "
                     f"row with '{first}'. Measure all the plots alike, with `bio metrics`."
                 )
-            with reading(table.path):
+            with parsing(table.path):
                 pairs = (word.split("=") for word in first.split())
                 return cls(**{name: yaml.safe_load(value) for name, value in pairs})
         if not (heights := min_heights(table.cells.columns)):
