@@ -1,5 +1,7 @@
 """Which column of a table plays which part."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,3 +27,9 @@ class Columns:
 
 def as_names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def category(cell: str) -> str:
+    """One spelling of a group or a category. Sheets of several dates have 3, 03 and 3.0."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).lower().split())
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", text)

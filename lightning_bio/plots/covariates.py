@@ -11,6 +11,7 @@ from lightning_bio.errors import BioError, listing
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io.numbers import is_missing
 from lightning_bio.io.table import Table, spelling
+from lightning_bio.plots.columns import category
 
 # Each is (N,): floats with NaN where missing, or text with "" where missing.
 Covariates = Mapping[str, NDArray[Any]]
@@ -36,7 +37,7 @@ def _read(table: Table, name: str, categorical: bool) -> NDArray[Any]:
                 f"{table.place(row, column)}: {cause} Correct it or, if the column holds "
                 "categories, name it in --data.categorical."
             )
-    return np.array(["" if is_missing(cell) else cell.casefold() for cell in table.text(column)])
+    return np.array(["" if is_missing(cell) else category(cell) for cell in table.text(column)])
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,10 @@ class CovariateEncoding:
 
 def _categories(name: str, values: NDArray[Any]) -> list[str] | None:
     if values.dtype.kind != "U":
+        if np.isnan(values).all():
+            raise BioError(
+                f"{name} is missing in every training plot: drop it from --data.covariates."
+            )
         return None
     kinds = sorted(set(values.tolist()) - {""})
     if not 0 < len(kinds) <= _MOST_CATEGORIES:

@@ -1,6 +1,5 @@
 """From files or a DataFrame to a `PlotSet`."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from lightning_bio.io.frames import Source, frame_table, with_named_index
 from lightning_bio.io.manifest import SIMULATED, cloud_names, read_manifest, with_cloud_ids
 from lightning_bio.io.table import Table, read_table, spelling
 from lightning_bio.io.totals import total_problems
-from lightning_bio.plots.columns import GROUPS, IDS, Columns, Names, as_names
+from lightning_bio.plots.columns import GROUPS, IDS, Columns, Names, as_names, category
 from lightning_bio.plots.covariates import read_covariates
 from lightning_bio.plots.labels import join_labels
 from lightning_bio.plots.plotset import PlotSet
@@ -182,8 +181,7 @@ def _group_names(table: Table, column: str | None, ids: list[str]) -> NDArray[np
         names = files if _NAMES_THAT_ARE_PLOTS <= len(set(files)) < len(files) else None
     if names is None:
         return np.array(ids)
-    # Sheets of several dates spell one plot as 3, 03 and 3.0.
-    return np.array([re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", name).lower() for name in names])
+    return np.array([category(name) for name in names])
 
 
 def _frame_ids(source: Source | Table, id_column: str) -> "pd.Series[str] | None":

@@ -148,3 +148,17 @@ def test_a_slip_in_a_numeric_covariate_does_not_make_it_a_category(mixed):
         lb.read_plots(frame, target="Wabg", covariates="age")
     with pytest.raises(lb.BioError, match="at most once"):
         lb.read_plots(mixed, target="Wabg", covariates="wabg")
+
+
+def test_a_category_is_one_however_it_is_spelt(inventory):
+    spellings = ["Picea abies", "picea\xa0 abies", "3", "03", "3.0"] * 12
+    plots = lb.read_plots(
+        inventory.assign(kind=spellings), "Wabg", covariates="kind", categorical="kind"
+    )
+    assert set(plots.covariates["kind"]) == {"picea abies", "3"}
+
+
+def test_an_empty_covariate_is_refused(inventory):
+    plots = lb.read_plots(inventory.assign(age=np.nan), "Wabg", covariates="age")
+    with pytest.raises(lb.BioError, match="age is missing in every"):
+        lb.fit("mlr.yaml", plots)
