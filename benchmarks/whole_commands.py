@@ -18,12 +18,14 @@ STEPS = [
     f"crossval --config mlr.yaml --data.path metrics.csv --data.target biomass --run_dir a {QUIET}",
     f"crossval --config table.yaml --data.path metrics.csv --run_dir b {QUIET}",
     "compare a b --out comparison.html",
-    f"fit --config forest.yaml --data.path plots --run_dir net {QUIET}",
+    f"fit --config forest_bionet.yaml --data.path plots --run_dir net {QUIET}",
     f"test --ckpt_path net {QUIET}",
     "predict --ckpt_path table --data.path plots --out by_table.csv",
     "predict --ckpt_path net --data.path plots --out by_net.csv",
     "map survey/tiles --ckpt_path table --out table.tif --stands survey/stands.geojson",
     "map survey/tiles --ckpt_path net --out net.tif",
+    f"fit --config forest.yaml --data.path plots --run_dir pretrained {QUIET}",
+    "map survey/tiles --ckpt_path pretrained --out pretrained.tif",
 ]
 
 if __name__ == "__main__":

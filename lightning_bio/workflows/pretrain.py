@@ -8,9 +8,10 @@ from lightning_bio.data.inventories import InventoryDataModule
 from lightning_bio.io.files import write_durably
 from lightning_bio.nn.canopy.features import SHIPPED
 from lightning_bio.runs.directory import Run
+from lightning_bio.runs.history import read_history
 from lightning_bio.tasks.pretrain import PretrainTask
 from lightning_bio.training.ranks import on_main
-from lightning_bio.training.session import Session, open_session
+from lightning_bio.training.session import open_session
 from lightning_bio.training.settings import Settings
 from lightning_bio.training.trainer import train
 
@@ -26,22 +27,17 @@ def pretrain(
     data.load(model.input_spec)
     run = Run.at(run_dir, "pretrain", settings.runs_folder)
     with open_session("pretrain", model, data, settings, run) as session:
-        path = session.run.path / SHIPPED.name
+        run = session.run
         if not session.finished:
-            train(session.trainer, model, data, session.run, settings, [session.tracker])
-            _finish(session, model, data, path)
-    return path
+            train(session.trainer, model, data, run, settings, [session.tracker])
+            on_main(session.trainer, lambda: _finish(run, model))
+    return run.path / SHIPPED.name
 
 
-def _finish(session: Session, model: PretrainTask, data: InventoryDataModule, path: Path) -> None:
-    trainer = session.trainer
-    trainer.loggers = []  # this is no step of the history
-    (scores,) = trainer.validate(model, datamodule=data, verbose=False)
-
-    def write() -> None:
-        weights = {name: x.cpu().numpy() for name, x in model.networks.state_dict().items()}
-        write_durably(path, safetensors.numpy.save(weights))
-        summary = model.summary(trainer.strategy.root_device)
-        session.run.finish({**scores, "model": summary, "simulated": True})
-
-    on_main(trainer, write)
+def _finish(run: Run, model: PretrainTask) -> None:
+    weights = {name: x.cpu().numpy() for name, x in model.networks.state_dict().items()}
+    write_durably(run.path / SHIPPED.name, safetensors.numpy.save(weights))
+    validated = [row for row in read_history(run.history) if "val/rmse" in row]
+    best = min(validated, key=lambda row: row["val/rmse"], default={})
+    scores = {name: value for name, value in best.items() if name.startswith("val/")}
+    run.finish({**scores, "model": model.summary(model.device), "simulated": True})
