@@ -9,9 +9,13 @@ import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lightning_bio.errors import BioError, listing
 
@@ -22,6 +26,7 @@ _HARMLESS = re.compile(
     r"|neighbors|neural_network|svm|tree)\.[A-Z]\w+"
 )
 _UNUSED_ARGUMENTS = ("size_average", "reduce")  # of torch's losses
+_OF_TORCH = ("training", "_parameters", "_buffers")  # a module's state, which is no setting
 
 
 class Trusted(dict[str, Any]):
@@ -75,16 +80,18 @@ def built(value: Any) -> Any:
 
 
 def blueprint_of(instance: Any) -> Any:
-    """Its arguments are read from the attributes of their names; if one has none, they are None."""
+    """Its arguments are read from the attributes of their names.
+
+    If those would not build the same again, they are None, and a digest tells it from others.
+    """
     if instance is None or is_blueprint(instance):
         return instance
-    arguments: dict[str, Any] = {}
-    for name, parameter in inspect.signature(type(instance)).parameters.items():
-        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if not variadic and name not in _UNUSED_ARGUMENTS:
-            arguments[name] = getattr(instance, name, parameter)
-    known = all(map(_is_plain, arguments.values()))
-    return Trusted(class_path=class_path(instance), init_args=arguments if known else None)
+    try:
+        return Trusted(_blueprint(instance))
+    except (TypeError, AttributeError, ValueError):
+        settings = [item for item in vars(instance).items() if item[0] not in _OF_TORCH]
+        digest = sha256(repr((instance, settings)).encode()).hexdigest()[:12]
+        return Trusted(class_path=class_path(instance), init_args=None, digest=digest)
 
 
 def class_path(instance: object) -> str:
@@ -122,7 +129,34 @@ def importing_from_working_folder(enabled: bool = True) -> Iterator[None]:
             del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
 
 
-def _is_plain(value: Any) -> bool:
+def _as_data(value: Any) -> Any:
+    """Built-in types and blueprints only."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, str | int | float)
+        return [_as_data(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _as_data(item) for key, item in value.items()}
+    if hasattr(value, "get_params"):  # an estimator within another, as in a Pipeline
+        return _blueprint(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written down")
+
+
+def _blueprint(instance: Any) -> dict[str, Any]:
+    arguments = _arguments(instance)
+    written = _as_data(arguments)
+    # An attribute may hold its argument converted, which building it again would convert twice.
+    if written != _as_data(_arguments(type(instance)(**deepcopy(arguments)))):
+        raise ValueError("its attributes are not its arguments")
+    return {"class_path": class_path(instance), "init_args": written}
+
+
+def _arguments(instance: Any) -> dict[str, Any]:
+    return {
+        name: getattr(instance, name)
+        for name, parameter in inspect.signature(type(instance)).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and name not in _UNUSED_ARGUMENTS
+    }

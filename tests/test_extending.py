@@ -89,7 +89,7 @@ def test_it_loads_weights_is_frozen_and_fine_tunes(fit):
 class Forgetful(torch.nn.Module):
     def __init__(self, power=1):
         super().__init__()
-        self._exponent = power
+        self._exponent = int(power)
 
     def forward(self, points):
         return torch.stack(
@@ -97,13 +97,20 @@ class Forgetful(torch.nn.Module):
         )[:, None]
 
 
-def test_an_object_whose_arguments_are_unknown_is_not_rebuilt_with_its_defaults(trial):
-    task = BioNetTask(extent=(2.56, 2.56, 1.6), encoder=Forgetful(power=2), hidden=(4,))
+class Converting(Forgetful):
+    def __init__(self, power=1):
+        super().__init__(power / 2)
+        self.power = power / 2
+
+
+@pytest.mark.parametrize("kind", [Forgetful, Converting])
+def test_an_object_whose_arguments_are_unknown_is_not_rebuilt_with_others(kind, trial):
+    task = BioNetTask(extent=(2.56, 2.56, 1.6), encoder=kind(power=2), hidden=(4,))
     model = lb.fit(task, trial, trainer={"max_steps": 2})
     model.save("model")
     with pytest.raises(lb.BioError, match="arguments are not known"):
         lb.load("model", trust=task.hparams["encoder"]["class_path"])
-    loaded = lb.load("model", encoder=Forgetful(power=2))
+    loaded = lb.load("model", encoder=kind(power=2))
     pd.testing.assert_frame_equal(loaded.predict(trial), model.predict(trial))
 
 
