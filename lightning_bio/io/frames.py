@@ -7,6 +7,7 @@ import pandas as pd
 
 from lightning_bio.errors import BioError, listing
 from lightning_bio.io.gis import cell_text
+from lightning_bio.io.places import place_columns
 from lightning_bio.io.table import Table
 
 if TYPE_CHECKING:
@@ -26,11 +27,9 @@ def frame_table(frame: pd.DataFrame) -> Table:
     for name, values in frame.items():
         if values.dtype.name != "geometry":
             columns[str(name)] = _texts(values)
-        elif not {"x", "y"} & set(frame.columns.str.lower()):
-            bounds = values.bounds
-            columns["x"], columns["y"] = (
-                _texts((bounds[f"min{axis}"] + bounds[f"max{axis}"]) / 2) for axis in "xy"
-            )
+        else:
+            shapes: Any = values.array
+            columns |= place_columns(values.to_numpy(), shapes.crs, taken=frame.columns)
     return Table(Path("DataFrame"), pd.DataFrame(columns, dtype=object))
 
 
@@ -42,5 +41,5 @@ def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _texts(values: "pd.Series[Any]") -> list[str]:
     if values.dtype.kind == "M":
-        values = values.astype(str).where(values.notna())
+        values = values.map(str).str.removesuffix(" 00:00:00").where(values.notna())
     return [cell_text(cell).strip() for cell in values.tolist()]

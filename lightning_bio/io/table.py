@@ -20,6 +20,7 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.io import numbers
 from lightning_bio.io.files import read_text, reading, replacing
 from lightning_bio.io.gis import GIS_FILES, ROW_KEYS, Layer, cell_text, read_layer
+from lightning_bio.io.places import place_columns_of_wkb
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PLOT_IDS = (
@@ -152,7 +153,9 @@ def read_table(path: str | Path) -> Table:
         if path.suffix.lower() in WORKBOOKS:
             return Table(path, _below_header(_workbook_rows(path)))
         if path.suffix.lower() in GIS_FILES:
-            return attribute_table(path, read_layer(path))
+            layer = read_layer(path)
+            places = place_columns_of_wkb(layer.geometries, layer.crs, taken=layer.cells.columns)
+            return attribute_table(path, layer).with_columns(**places)
         lines = re.sub(r"\r\n?", "\n", read_text(path)).split("\n")
         delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(lines, delimiter))
         return Table(path, _below_header(list(_split(lines, delimiter))), delimiter)

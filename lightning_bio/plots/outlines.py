@@ -3,6 +3,7 @@
 import numpy as np
 
 from lightning_bio.geometry.cloud import Floats
+from lightning_bio.io.places import INNER_RADIUS
 from lightning_bio.lidar.location import ELONGATION, WIDTH, X, Y
 from lightning_bio.lidar.metric_names import AREA
 from lightning_bio.plots.plotset import PlotSet
@@ -20,7 +21,7 @@ def same_ground(plots: PlotSet) -> Indices:
     listed[~listed.any(axis=1)] = np.nan  # what a GPS without a fix gives
     # Small coordinates may be degrees, or ranges and rows, so only equal ones count.
     in_metres = (np.abs(listed) > 360).any()
-    radii = _numbers(plots, "radius", "radius_m") if in_metres else np.full(len(plots), np.nan)
+    radii = np.where(in_metres, _numbers(plots, "radius", "radius_m", INNER_RADIUS), np.nan)
     centres = np.column_stack([plots.inputs.column(X), plots.inputs.column(Y)])
     reach = (1 - _SHARED_WIDTH) * plots.inputs.column(WIDTH) / 2
     return np.vstack([_overlapping(listed, radii), _overlapping(centres, reach)])
