@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+from lightning.pytorch.utilities.seed import isolate_rng
 
 from lightning_bio.cli.parsing import ModelCLI
 from lightning_bio.data import PlotDataModule
@@ -37,6 +38,7 @@ class CrossValidation:
     run_dir: Path | None
 
 
+@isolate_rng()  # a run seeds the global generators, which are the caller's too
 def fit(
     config: Config,
     plots: PlotSet | Source | None = None,
@@ -59,6 +61,7 @@ def fit(
     return deepcopy(task.fitted_model)  # so that training the module further leaves it as it is
 
 
+@isolate_rng()
 def crossval(
     config: Config,
     plots: PlotSet | Source | None = None,
@@ -79,8 +82,10 @@ def crossval(
     """
     with _prepared("crossval", config, plots, run_dir, **options) as (task, data, settings, folder):
         run = crossval_workflow.crossval(task, data, settings, folder, folds, n_folds, repeats)
-        kept = None if run_dir is None else run.path
-        return CrossValidation(run.scores, read_predictions(run.predictions), kept)
+        frame = read_predictions(run.predictions)
+        positions = pd.Index(data.plots.ids).get_indexer(pd.Index(frame["id"]))
+        frame = data.plots.as_given(frame.set_axis(positions))
+        return CrossValidation(run.scores, frame, None if run_dir is None else run.path)
 
 
 @contextmanager
@@ -94,12 +99,18 @@ def _prepared(
     data: Section = None,
     trainer: Section = None,
     wandb: Section = None,
-    optimizer: str | Section = None,
-    lr_scheduler: str | Section = None,
+    optimizer: str | type | Section = None,
+    lr_scheduler: str | type | Section = None,
     init_from: str | Path | None = None,
     seed: int | None = None,
+    **unknown: Any,
 ) -> Iterator[tuple[RegressionTask, PlotDataModule, Settings, Path]]:
     """The model, its data, the settings and the run's directory."""
+    if name := next(iter(unknown), None):
+        raise BioError(
+            f"there is no option `{name}`. Give it to `read_plots`, or within a section such as "
+            f'`data={{"{name}": ...}}`.'
+        )
     task = ScikitLearnTask(config) if hasattr(config, "get_params") else config
     if isinstance(task, RegressionTask):
         if model:
@@ -110,15 +121,15 @@ def _prepared(
     else:
         raise BioError(f"`config` must be a config's name or a model, not {type(config).__name__}.")
     plain = {
-        "optimizer": optimizer,
-        "lr_scheduler": lr_scheduler,
+        "optimizer": _named(optimizer),
+        "lr_scheduler": _named(lr_scheduler),
         "init_from": init_from and str(init_from),
-        "seed_everything": seed,
+        "seed_everything": None if seed is None else int(seed),
     }
     configs.append(json.dumps({name: value for name, value in plain.items() if value is not None}))
     objects = {
         "model": model or {},
-        "data": {**_data_arguments(plots, data or {}), **(data or {})},
+        "data": {**_data_arguments(plots), **(data or {})},
         "trainer": trainer or {},
         "wandb": wandb or {},
     }
@@ -148,18 +159,13 @@ def _usual_config(task: RegressionTask) -> str:
     return "table.yaml" if isinstance(task, TableTask) else json.dumps(_OF_A_NETWORK)
 
 
-def _data_arguments(plots: PlotSet | Source | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(plots, PlotSet):
-        return {} if plots is None else {"path": plots}
-    columns = plots.columns
-    roles = {
-        "target": columns.targets[0] if len(columns.targets) == 1 else list(columns.targets),
-        "covariates": list(columns.covariates) or None,
-        "categorical": list(columns.categorical) or None,
-        "id": columns.id,
-        "group": columns.group,
-        "strata": columns.strata,
-    }
-    if settled := given.keys() & {*roles, "labels"}:
-        raise BioError(f"the plots have been read already: give `{min(settled)}` to `read_plots`.")
-    return {"path": plots, **roles, **plots.reading}
+def _data_arguments(plots: PlotSet | Source | None) -> dict[str, Any]:
+    """A PlotSet's columns overrule the config's."""
+    if isinstance(plots, PlotSet):
+        return {"path": plots, **plots.columns.arguments, **plots.reading}
+    return {} if plots is None else {"path": plots}
+
+
+def _named(given: Any) -> Any:
+    """A config can only name a class."""
+    return f"{given.__module__}.{given.__name__}" if isinstance(given, type) else given

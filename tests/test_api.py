@@ -5,8 +5,12 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
 import lightning_bio as lb
+from lightning_bio.data import TableDataModule
 from lightning_bio.io.clouds import read_cloud
 
 COLUMNS = ["id", "prediction", "lower", "upper", "outside_training"]
@@ -122,3 +126,68 @@ def test_a_geodataframes_plots_on_one_spot_share_a_fold(inventory):
     found = lb.crossval("mlr.yaml", geopandas.GeoDataFrame(inventory, geometry=spots), repeats=1)
     assert found.predictions.groupby("x")["fold"].nunique().max() == 1
     assert found.predictions["id"].tolist() == inventory["FileTitle"].tolist()
+
+
+@pytest.mark.parametrize("kind", ["polygons", "file", "degrees"])
+def test_overlapping_geometries_share_a_fold_and_neighbours_need_not(kind, inventory):
+    pair, second = np.divmod(np.arange(60), 2)
+    spots = geopandas.points_from_xy(600_000 + 30 * pair + 3 * second, [4.8e6] * 60, crs=32629)
+    frame = geopandas.GeoDataFrame(inventory.assign(pair=pair), geometry=spots)
+    if kind == "degrees":
+        frame = frame.assign(radius=12).to_crs(4326)
+    else:
+        frame["geometry"] = frame.buffer(13.5, cap_style="square")  # each pair touches the next
+    frame.to_file("plots.gpkg")
+    found = lb.crossval("mlr.yaml", "plots.gpkg" if kind == "file" else frame, repeats=1)
+    assert found.predictions.groupby("pair")["fold"].nunique().max() == 1
+    assert found.predictions["split_group"].nunique() == 30
+
+
+def test_the_callers_random_numbers_go_on(inventory):
+    np.random.seed(1)
+    expected = inventory.sample(5).index
+    np.random.seed(1)
+    lb.fit("mlr.yaml", inventory, seed=np.int64(7))
+    assert inventory.sample(5).index.equals(expected)
+
+
+def test_out_of_fold_predictions_join_to_their_frame(inventory):
+    frame = inventory.assign(FileTitle=range(60)).sample(frac=1, random_state=0)
+    predictions = lb.crossval("mlr.yaml", frame, repeats=2).predictions
+    assert predictions["id"].tolist() == frame["FileTitle"][predictions.index].tolist()
+    np.testing.assert_allclose(predictions["target"], frame["Wabg"][predictions.index])
+
+
+def test_pipelines_are_told_apart_and_load_again(inventory):
+    plots = lb.read_plots(inventory, "Wabg")
+    ridge = make_pipeline(PolynomialFeatures(), RidgeCV(np.logspace(-2, 2)))
+    model = lb.fit(ridge, plots, "run")
+    loaded = lb.load(
+        "run", trust=["sklearn.pipeline.Pipeline", "sklearn.preprocessing.PolynomialFeatures"]
+    )
+    pd.testing.assert_frame_equal(loaded.predict(inventory), model.predict(inventory))
+    with pytest.raises(lb.BioError, match="another run"):
+        lb.fit(make_pipeline(PolynomialFeatures(1), RidgeCV(np.logspace(-2, 2))), plots, "run")
+    lb.fit(make_pipeline(FunctionTransformer(np.tanh), RidgeCV()), plots, "opaque")
+    with pytest.raises(lb.BioError, match="another run"):
+        lb.fit(make_pipeline(FunctionTransformer(np.sinh), RidgeCV()), plots, "opaque")
+
+
+def test_covariates_keep_the_kind_that_a_frame_gives_them(inventory):
+    times = pd.to_datetime(["2024-06-01 00:00", "2024-07-01 12:30"] * 30)
+    labels = inventory[["FileTitle"]].assign(code=pd.Categorical([1, 2] * 30))
+    frame = inventory.assign(day=times, dose=["None", "N120"] * 30, other=pd.Categorical([0] * 60))
+    plots = lb.read_plots(
+        frame, "Wabg", covariates=pd.Index(["day", "dose", "code"]), labels=labels
+    )
+    assert [values[0] for values in plots.covariates.values()] == ["2024-06-01", "none", "1"]
+    assert plots.columns.categorical == ("code",)
+
+
+def test_misplaced_arguments_are_named(inventory):
+    with pytest.raises(lb.BioError, match="no option `target`"):
+        lb.fit("table.yaml", inventory, target="Wabg")
+    with pytest.raises(lb.BioError, match="by its name, not as a Series"):
+        lb.read_plots(inventory, "Wabg", group=inventory["Wst"])
+    with pytest.raises(lb.BioError, match="give `target` to `read_plots`"):
+        TableDataModule(path=lb.read_plots(inventory, "Wabg"), target="Wst")

@@ -48,7 +48,8 @@ class PlotDataModule(SourceDataModule):
         split_seed: Seed of the split, apart from the model's so that runs share their plots.
         batch_size: Plots per step on each device.
         num_workers: Processes that assemble batches. Cached plots seldom need any.
-        units: The unit of clouds that do not state their own in a CRS.
+        units: The unit of clouds that do not state their own in a CRS. By default metres, or
+            what a trained model was given.
         normalise: Subtract the ground first, for clouds whose z is an elevation.
     """
 
@@ -64,8 +65,8 @@ class PlotDataModule(SourceDataModule):
     split_seed: int = 0
     batch_size: int = 4
     num_workers: int = 0
-    units: Units = "m"
-    normalise: bool = False
+    units: Units | None = None
+    normalise: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,6 +78,8 @@ class PlotDataModule(SourceDataModule):
             raise BioError(
                 "--data.batch_size must be at least 1, and --data.split_seed at least 0."
             )
+        if isinstance(self.path, PlotSet):
+            self._take_columns(self.path.columns)
         if not as_names(self.target):
             raise BioError("--data.target must name at least one column.")
         self.plots: PlotSet
@@ -197,8 +200,18 @@ class PlotDataModule(SourceDataModule):
             self.plots.subset(rows), self.batch_size, sampler=sampler, num_workers=self.num_workers
         )
 
+    def _take_columns(self, columns: Columns) -> None:
+        """Of plots that have been read already, which no argument can change any more."""
+        for name, value in (columns.arguments | {"labels": None}).items():
+            given = getattr(self, name)
+            is_set = given is not None and given is not getattr(type(self), name)
+            if is_set and (name == "labels" or as_names(given) != as_names(value)):
+                raise BioError(f"the plots have been read already: give `{name}` to `read_plots`.")
+            setattr(self, name, value)
+
     def _read(self, labelled: bool) -> tuple[PlotSet, list[str]]:
-        reading = {"units": self.units, "normalise": self.normalise}
+        given = {"units": self.units, "normalise": self.normalise}
+        reading = {name: value for name, value in given.items() if value is not None}
         if isinstance(self.path, PlotSet):
             return replace(self.path, reading=reading | dict(self.path.reading)), []
         if isinstance(self.path, pd.DataFrame):

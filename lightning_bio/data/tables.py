@@ -8,6 +8,7 @@ from lightning_bio.errors import BioError
 from lightning_bio.inputs.features import check_matched, named_features, steady_features
 from lightning_bio.inputs.metrics import MetricRecipe
 from lightning_bio.models.model import Model
+from lightning_bio.plots.columns import as_names
 from lightning_bio.plots.plotset import PlotSet
 
 
@@ -33,6 +34,10 @@ class TableDataModule(PlotDataModule):
         "no data given: set --data.path to a table with a row of LiDAR metrics per plot, or to a "
         "manifest of clouds, and --data.target to the measured column."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.features = None if self.features is None else list(as_names(self.features))
 
     def choose_features(self, plots: PlotSet) -> tuple[list[str], list[str]]:
         """The predictors, and notes on the columns that were passed over."""

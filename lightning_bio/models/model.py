@@ -11,6 +11,7 @@ from lightning_bio.errors import BioError, listing, raise_problems
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.inputs.recipe import Recipe
 from lightning_bio.io.frames import Source
+from lightning_bio.io.table import spelling
 from lightning_bio.models.calibration import Calibration, Estimates
 from lightning_bio.models.regressor import Regressor, TableRegressor
 from lightning_bio.models.seen import Seen
@@ -50,7 +51,7 @@ class Model:
         one for each plot and target, which the column `variable` names.
         """
         plots = self.read(plots)
-        return _as_given(self.tabulate(plots).drop(columns=["target", "baseline"]), plots)
+        return plots.as_given(self.tabulate(plots).drop(columns=["target", "baseline"]))
 
     def embed(self, plots: PlotSet | Source) -> pd.DataFrame:
         """`id`, and what the model has made of each plot: an encoder's output, or the metrics."""
@@ -58,7 +59,7 @@ class Model:
         vectors = self.regressor.embed(plots.inputs, self.covariates(plots.covariates, len(plots)))
         frame = pd.DataFrame(vectors).add_prefix("embedding_")
         frame.insert(0, "id", plots.ids)
-        return _as_given(frame, plots)
+        return plots.as_given(frame)
 
     def attribute(self, plots: PlotSet | Source, out: str | Path) -> pd.DataFrame:
         """Write each plot's cloud into the folder `out`, with each point's share of its prediction.
@@ -68,7 +69,7 @@ class Model:
         from lightning_bio.models.attribution import write_attributions
 
         plots = self.read(plots)
-        return _as_given(write_attributions(self, plots, Path(out)), plots)
+        return plots.as_given(write_attributions(self, plots, Path(out)))
 
     def save(self, path: str | Path) -> Path:
         """Write one file, which `load` and `--ckpt_path` open. It holds arrays and text only."""
@@ -93,6 +94,20 @@ class Model:
                 "and predicted as if their category were missing."
             )
         return self.recipe.read(plots)
+
+    def with_own_targets(self, plots: PlotSet) -> PlotSet:
+        """For scoring. A table may have other names for the targets, but not the model's too."""
+        given, ours = plots.columns.targets, [spelling(name) for name in self.targets]
+        theirs = [spelling(name) for name in given]
+        if sorted(theirs) == sorted(ours):
+            plots = replace(plots, targets=plots.targets[:, [*map(theirs.index, ours)]])
+        elif len(theirs) != len(ours) or any(
+            own != other and plots.table.find(own) for own, other in zip(ours, theirs, strict=True)
+        ):
+            raise BioError(f"the model predicts {listing(self.targets)}, not {listing(given)}.")
+        if len(given) == 1:
+            return plots
+        return replace(plots, columns=replace(plots.columns, targets=tuple(self.targets)))
 
     def estimate(self, inputs: Inputs, covariates: Covariates) -> Estimates:
         """The one path from inputs to predictions, for plots and for the cells of a map."""
@@ -131,11 +146,3 @@ class Model:
     @property
     def _no_rows(self) -> Floats:
         return np.empty((0, len(self.targets)))
-
-
-def _as_given(frame: pd.DataFrame, plots: PlotSet) -> pd.DataFrame:
-    """With a DataFrame's own ids and index, so that the result joins to it."""
-    if plots.frame_ids is None:
-        return frame.reset_index(drop=True)
-    ids = plots.frame_ids.iloc[frame.index]
-    return frame.assign(id=ids.array).set_axis(ids.index.set_names([None] * ids.index.nlevels))

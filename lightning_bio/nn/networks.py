@@ -12,6 +12,8 @@ from lightning_bio.errors import BioError
 from lightning_bio.geometry.grid import Grid
 from lightning_bio.nn.points import Points, fixed_views
 
+Sources = Sequence[int | None]  # the present position of each one's weights; None for new ones
+
 _COVARIATE_GAIN = 4.0  # or a few covariates would be slow to tell among the encoder's many features
 
 
@@ -37,10 +39,11 @@ class Network(nn.Module):
             self.encoder.eval()
         return self
 
-    def resize(self, covariates: int, targets: int) -> None:
-        """Only the data say how many there are. The weights that fit the new sizes are kept."""
-        self.head[0] = _resized(self.head[0], inputs=self.width + covariates)
-        self.head[-1] = _resized(self.head[-1], outputs=targets)
+    def rearrange(self, covariates: Sources, targets: Sources) -> None:
+        """Give the head these inputs and outputs, which only the data can tell."""
+        added = [None if source is None else self.width + source for source in covariates]
+        self.head[0] = _rearranged(self.head[0], inputs=[*range(self.width), *added])
+        self.head[-1] = _rearranged(self.head[-1], outputs=targets)
 
     def forward(self, plots: Any, covariates: Tensor) -> Tensor:
         """(B, T)"""
@@ -110,11 +113,15 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 @torch.no_grad()
-def _resized(layer: Any, inputs: int | None = None, outputs: int | None = None) -> Any:
-    shape = (outputs or layer.out_features, inputs or layer.in_features)
-    if shape == layer.weight.shape:
+def _rearranged(layer: Any, inputs: Sources = (), outputs: Sources = ()) -> Any:
+    rows, columns = map(range, layer.weight.shape)
+    inputs, outputs = list(inputs or columns), list(outputs or rows)
+    if (inputs, outputs) == (list(columns), list(rows)):
         return layer
-    new = nn.Linear(shape[1], shape[0], device=layer.weight.device)
-    rows, columns = map(min, shape, layer.weight.shape)
-    new.weight[:rows, :columns], new.bias[:rows] = layer.weight[:rows, :columns], layer.bias[:rows]
+    new = nn.Linear(len(inputs), len(outputs), device=layer.weight.device)
+    kept = [column for column, source in enumerate(inputs) if source in columns]
+    for row, source in enumerate(outputs):
+        if source in rows:
+            new.weight[row, kept] = layer.weight[source, [inputs[column] for column in kept]]
+            new.bias[row] = layer.bias[source]
     return new

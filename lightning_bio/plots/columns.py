@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from lightning_bio.errors import BioError
 
 IDS = ("id", "FileTitle", "Identifier", "plot_id", "plot")
 PLOT_NAMES = ("plot", "plot_id", "plot_no", "plot_number", "plot_name")
@@ -24,9 +27,28 @@ class Columns:
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()  # covariates whose numbers are codes
 
+    def __post_init__(self) -> None:
+        names = (self.id, self.group, self.strata, *self.targets, *self.covariates)
+        if others := [name for name in names if not isinstance(name, str | None)]:
+            raise BioError(f"a column is given by its name, not as a {type(others[0]).__name__}.")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As a DataModule takes them."""
+        return {
+            "target": self.targets[0] if len(self.targets) == 1 else list(self.targets),
+            "covariates": list(self.covariates) or None,
+            "categorical": list(self.categorical) or None,
+            "id": self.id,
+            "group": self.group,
+            "strata": self.strata,
+        }
+
 
 def as_names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
+    if names is None:
+        return ()
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def category(cell: str) -> str:

@@ -37,7 +37,9 @@ def _read(table: Table, name: str, categorical: bool) -> NDArray[Any]:
                 f"{table.place(row, column)}: {cause} Correct it or, if the column holds "
                 "categories, name it in --data.categorical."
             )
-    return np.array(["" if is_missing(cell) else category(cell) for cell in table.text(column)])
+    kinds = [category(cell) for cell in table.text(column)]
+    # Among categories, None is a treatment or an understorey.
+    return np.array(["" if is_missing(kind) and kind != "none" else kind for kind in kinds])
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,13 @@ class PlotSet:
             log.warning(note)
         return replace(self, notes=(*self.notes, *new))
 
+    def as_given(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A result indexed by positions, with a DataFrame's own ids and index so that it joins."""
+        if self.frame_ids is None:
+            return frame.reset_index(drop=True)
+        ids = self.frame_ids.iloc[frame.index]
+        return frame.assign(id=ids.array).set_axis(ids.index.set_names([None] * ids.index.nlevels))
+
     def check_trainable(self) -> None:
         if len(self) < 2:
             raise BioError(f"{self.table.path}: the split leaves {len(self)} plots to train on.")

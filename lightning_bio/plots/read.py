@@ -83,9 +83,7 @@ def plots_from(
         )
     _check_roles(columns)
     problems += total_problems(table, id_column)
-    if isinstance(source, pd.DataFrame):
-        coded = [str(name) for name in source.select_dtypes("category")]
-        columns = replace(columns, categorical=(*columns.categorical, *coded))
+    columns = _with_categoricals(columns, source, labels)
     column(columns.strata, "--data.strata")
     group_column, ids = column(columns.group, "--data.group", *GROUPS), table.text(id_column)
     targets = np.full((len(table), len(columns.targets)), np.nan)
@@ -161,6 +159,16 @@ def _check_roles(columns: Columns) -> None:
         )
     if strays := set(map(spelling, columns.categorical)) - set(names):
         raise BioError(f"--data.categorical names {listing(strays)}, which is no covariate.")
+
+
+def _with_categoricals(columns: Columns, *sources: object) -> Columns:
+    """A covariate that a DataFrame holds as a categorical is one, even if it is of numbers."""
+    frames = [source for source in sources if isinstance(source, pd.DataFrame)]
+    coded = {spelling(str(name)) for frame in frames for name in frame.select_dtypes("category")}
+    coded |= set(map(spelling, columns.categorical))
+    return replace(
+        columns, categorical=tuple(n for n in columns.covariates if spelling(n) in coded)
+    )
 
 
 def _with_ids(table: Table, named: str | None) -> tuple[Table, list[str]]:

@@ -1,6 +1,6 @@
 """Training networks on plots: the loss, and validation, which also sets the intervals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
 from lightning_bio.blueprints import build, is_blueprint
@@ -18,9 +18,10 @@ from lightning_bio.geometry.cloud import Floats
 from lightning_bio.inputs.points import PointRecipe
 from lightning_bio.models.model import Model
 from lightning_bio.models.regressor import Regressor
-from lightning_bio.nn.networks import Network, Networks
+from lightning_bio.nn.networks import Network, Networks, Sources
 from lightning_bio.nn.points import Points, random_view
 from lightning_bio.nn.regressor import ChannelScaling, NetworkRegressor, TargetScaling, ridge_terms
+from lightning_bio.plots.covariates import CovariateEncoding
 from lightning_bio.plots.plotset import PlotSet
 from lightning_bio.plots.splits import member_folds
 from lightning_bio.regressors.blend import BlendedRidge, blend_share
@@ -60,7 +61,10 @@ class NetworkTask(RegressionTask):
     def loss(self) -> Any:
         """Built only for training, so that predicting needs no trust in a stranger's loss."""
         (given,) = self._given_loss
-        return build(given) if is_blueprint(given) else given or smooth_l1_loss
+        loss = build(given) if is_blueprint(given) else given or smooth_l1_loss
+        if isinstance(loss, nn.Module) and any(part.requires_grad for part in loss.parameters()):
+            raise BioError("--model.loss has weights of its own, which would never be trained.")
+        return loss
 
     def explanation(self) -> str:
         if not self.is_trained:
@@ -90,12 +94,12 @@ class NetworkTask(RegressionTask):
             for y, root in zip(train.targets.T, scaling.roots.tolist(), strict=True)
         ]
         channels = self.regressor.channels if self.is_trained else ChannelScaling.fit(inputs)
-        self._resize(covariates.shape[1], len(ridges))
+        self._rearrange(*self._sources(train))
         no_predictions = np.full(train.targets.shape, np.nan)
         return NetworkRegressor(channels, scaling, ridges, self.networks), no_predictions
 
     def attach(self, model: Model) -> Regressor:
-        self._resize(len(model.covariates.columns), len(model.targets))
+        self._rearrange(range(len(model.covariates.columns)), range(len(model.targets)))
         return replace(cast(NetworkRegressor, model.regressor), networks=self.networks)
 
     def training_step(self, batch: Batch) -> Tensor:
@@ -131,9 +135,19 @@ class NetworkTask(RegressionTask):
     def _is_fitting(self) -> bool:
         return self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
 
-    def _resize(self, covariates: int, targets: int) -> None:
+    def _sources(self, train: PlotSet) -> tuple[Sources, Sources]:
+        """Inherited weights follow their names. A lone target keeps its own under any name."""
+        columns = CovariateEncoding.fit(train.covariates, len(train)).columns
+        targets, before = train.columns.targets, self.inherited
+        if before is None:
+            return range(len(columns)), range(len(targets))
+        lone = len(targets) == len(before.targets) == 1
+        of_targets = [0] if lone else _positions(targets, before.targets)
+        return _positions(columns, before.covariates.columns), of_targets
+
+    def _rearrange(self, covariates: Sources, targets: Sources) -> None:
         for network in self.networks:
-            cast(Network, network).resize(covariates, targets)
+            cast(Network, network).rearrange(covariates, targets)
 
     def _learns(self, plots: PlotSet) -> NDArray[np.bool_]:
         """(members, N) whether each member may learn from each plot."""
@@ -171,3 +185,7 @@ class NetworkTask(RegressionTask):
         self._model = replace(model, regressor=regressor, calibration=calibration)
         self._calibrated_at = self.global_step
         return {"predicted": predicted, "measured": measured}
+
+
+def _positions(names: Sequence[str], among: Sequence[str]) -> Sources:
+    return [among.index(name) if name in among else None for name in names]

@@ -1,5 +1,6 @@
 """What every model of plots shares as a LightningModule: a fitted `Model`, and its scores."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lightning_bio.data.batches import Batch
-from lightning_bio.errors import BioError
+from lightning_bio.errors import BioError, listing
 from lightning_bio.evaluation.scores import SCORES, score
 from lightning_bio.geometry.cloud import Floats
 from lightning_bio.models.calibration import Calibration
@@ -24,6 +25,8 @@ from lightning_bio.plots.outlines import footprint
 from lightning_bio.plots.plotset import PlotSet
 from lightning_bio.tasks.base import Task, with_tensors
 from lightning_bio.tasks.collected import Collected
+
+log = logging.getLogger(__name__)
 
 
 class RegressionTask(Task):
@@ -86,12 +89,20 @@ class RegressionTask(Task):
         return self.fitted_model.predict(batch.plots)
 
     def validation_step(self, batch: Batch) -> None:
-        plots = self.fitted_model.read(batch.plots)
-        predicted = self.fitted_model.estimate(plots.inputs, plots.covariates).prediction
-        self._collected.add(plots.ids, predicted=predicted, measured=plots.targets)
+        self._score(self.fitted_model.read(batch.plots))
 
     def test_step(self, batch: Batch) -> None:
-        self.validation_step(batch)
+        """As in `bio test`, plots that the model has learnt from are not scored."""
+        plots = self.fitted_model.read(batch.plots)
+        if (seen := self.fitted_model.seen.includes(plots)).any():
+            log.warning("Not scored, as seen in training: %s.", listing(plots.ids[seen]))
+        if not seen.all():
+            self._score(plots.subset(~seen))
+
+    def _score(self, plots: PlotSet) -> None:
+        plots = self.fitted_model.with_own_targets(plots)
+        predicted = self.fitted_model.estimate(plots.inputs, plots.covariates).prediction
+        self._collected.add(plots.ids, predicted=predicted, measured=plots.targets)
 
     def on_validation_epoch_end(self) -> None:
         self.log_scores("val", self._collected.take(self.trainer.world_size))

@@ -1,14 +1,12 @@
 """Score a trained model."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from lightning_bio.data.base import PlotDataModule
-from lightning_bio.errors import BioError, listing
-from lightning_bio.io.table import spelling
+from lightning_bio.errors import BioError
 from lightning_bio.models.model import Model
 from lightning_bio.plots.partition import given_parts
 from lightning_bio.plots.plotset import PlotSet
@@ -35,7 +33,7 @@ def evaluate(
     """
     command, settings = {"val": "validate", "test": "test"}[stage], settings or Settings()
     fitted = model.fitted_model
-    plots = _under_the_models_names(fitted, data.load_for(fitted))
+    plots = fitted.with_own_targets(data.load_for(fitted))
     rows, notes, stage, scored_on = _choose_plots(fitted, plots, stage)
     data.plots = plots.with_notes(*notes)
     source = {"ckpt_path": str(Path(ckpt_path).resolve())} if ckpt_path else {}
@@ -45,19 +43,6 @@ def evaluate(
             frame = tabulate(session.trainer, model, plots, rows)
             session.finish(model, data, frame, scored_on, stage=stage)
     return session.run
-
-
-def _under_the_models_names(model: Model, plots: PlotSet) -> PlotSet:
-    """Another table may have other names for the targets, but must not have the model's too."""
-    given = plots.columns.targets
-    if len(given) != len(model.targets) or any(
-        spelling(ours) != spelling(theirs) and plots.table.find(ours)
-        for ours, theirs in zip(model.targets, given, strict=True)
-    ):
-        raise BioError(f"the model predicts {listing(model.targets)}, not {listing(given)}.")
-    if len(given) == 1:
-        return plots
-    return replace(plots, columns=replace(plots.columns, targets=tuple(model.targets)))
 
 
 def _choose_plots(

@@ -14,6 +14,8 @@ from lightning.pytorch.tuner import Tuner
 
 import lightning_bio as lb
 from lightning_bio.data import CloudDataModule, TableDataModule, plot_loader
+from lightning_bio.errors import BioError
+from lightning_bio.io.clouds import read_cloud
 from lightning_bio.runs.directory import Run
 from lightning_bio.simulation.trials import simulate
 from lightning_bio.tasks import AutoencoderMLRTask, BioNetTask, Checkpoint
@@ -221,3 +223,47 @@ def test_spawned_workers_serve_the_same_batches(model, trial):
     for ours, theirs in zip(*loaders, strict=True):
         assert ours.plots.ids.tolist() == theirs.plots.ids.tolist()
         assert torch.equal(ours.points.xyz, theirs.points.xyz)
+
+
+def test_test_scores_each_target_by_its_name_and_only_unseen_plots(inventory):
+    model, trainer = AutoencoderMLRTask(autoencoder=False), plain_trainer()
+    inventory = inventory.eval("stems = 5000 - 10 * Wabg")
+    trainer.fit(model, first := TableDataModule(path=inventory, target=["Wabg", "stems"]))
+    other = TableDataModule(path=inventory, target=["stems", "Wabg"], test_fraction=0.9)
+    (scores,) = trainer.test(model, other, verbose=False)
+    unseen = inventory.iloc[np.intersect1d(first.split.test, other.split.test)]
+    predicted = model.fitted_model.predict(unseen).query("variable == 'Wabg'")["prediction"]
+    assert scores["test/Wabg/mae"] == pytest.approx((predicted - unseen["Wabg"]).abs().mean())
+    with pytest.raises(BioError, match="predicts Wabg, stems, not Wst"):
+        trainer.test(model, TableDataModule(path=inventory, target="Wst"), verbose=False)
+
+
+def test_predict_reads_clouds_in_the_models_units(trial):
+    table = pd.read_csv(trial / "plots.csv")
+    for name, path in zip(table["id"], table["path"], strict=True):
+        np.savetxt(f"{name}.xyz", 100 * read_cloud(trial / path).xyz[::20])
+    table["path"] = table["id"] + ".xyz"
+    model, trainer = AutoencoderMLRTask(autoencoder=False), plain_trainer()
+    trainer.fit(model, TableDataModule(path=table, units="cm", min_height=0.1))
+    (predicted,) = trainer.predict(model, TableDataModule(path=table))
+    assert predicted["prediction"].mean() == pytest.approx(table["biomass"].mean(), rel=0.1)
+
+
+def test_inherited_weights_follow_the_names_of_targets_and_covariates(model, trial):
+    table = pd.read_csv(trial / "plots.csv").eval("rest = 9000 - biomass")
+    table = table.assign(path=f"{trial}/" + table["path"], a=table.index % 3, b=table.index % 5)
+
+    def fit_for(target, covariates):
+        data = CloudDataModule(path=table, target=target, covariates=covariates)
+        plain_trainer(max_steps=1).fit(model, data)
+        return model.fitted_model.predict(table).sort_values(["id", "variable"])["prediction"]
+
+    before = fit_for(["biomass", "rest"], ["a", "b"])
+    model.learning_rate = 1e-12
+    np.testing.assert_allclose(fit_for(["rest", "biomass"], ["b", "a"]), before, rtol=1e-4)
+
+
+def test_a_loss_with_weights_is_refused(model, data):
+    model = BioNetTask(**model.hparams | {"loss": torch.nn.PReLU()})
+    with pytest.raises(BioError, match="never be trained"):
+        plain_trainer().fit(model, data)
