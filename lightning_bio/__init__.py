@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lightning_bio.workflows.compare import compare
     from lightning_bio.workflows.load import load
     from lightning_bio.workflows.maps import map_survey
+    from lightning_bio.workflows.trees import sum_trees
 
 __version__ = "0.2.0"
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "map_survey",
     "read_plots",
+    "sum_trees",
 ]
 
 _MODULES = {
@@ -41,6 +43,7 @@ _MODULES = {
     "load": "workflows.load",
     "map_survey": "workflows.maps",
     "read_plots": "plots.read",
+    "sum_trees": "workflows.trees",
 }
 
 prepare_environment()

@@ -29,6 +29,7 @@ COMMANDS = {
     "compare": ("tools", "Runs side by side, with paired tests"),
     "check": ("check", "What is in a cloud, survey, table, manifest or scene, and what is wrong"),
     "metrics": ("tools", "FUSION's metrics, one row per cloud or per cell"),
+    "trees": ("tools", "Sum a tree list to values per hectare for each plot"),
     "plots": ("tools", "Cut height-normalised plots out of a survey"),
     "map": ("tools", "A biomass map of a survey, and a figure per stand"),
     "poses": ("tools", "Camera poses in metres from drone photographs"),

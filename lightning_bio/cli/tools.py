@@ -23,6 +23,7 @@ _TOOLS = {
     "plots": _Tool("workflows.plots:plots", "tiles", ("plots", "out")),
     "poses": _Tool("workflows.poses:poses", None, ("out",)),
     "simulate": _Tool("simulation.trials:simulate"),
+    "trees": _Tool("workflows.trees:sum_trees", None, ("plots", "out")),
 }
 
 

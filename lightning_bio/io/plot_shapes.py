@@ -19,6 +19,7 @@ from lightning_bio.io.frames import Source, frame_table
 from lightning_bio.io.gis import GIS_FILES, ROW_KEYS, read_layer
 from lightning_bio.io.table import PLOT_IDS, Table, attribute_table, read_table
 from lightning_bio.io.totals import total_problems
+from lightning_bio.io.tree_lists import tree_list_problem
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,9 @@ def read_plot_shapes(
 
     `radius` is for centres that have none, `crs` overrules the file's, and `id` names a column.
     """
-    outlines, table, stated = _read(source)
-    table, path = _with_ids(table, id), table.path
-    outlines = outlines or _rows(table)
-    outlines = _placed(path, outlines, crs or usable_crs(stated), target)
+    outlines, table, stated = read_outlines(source, id)
+    path = table.path
+    outlines = _placed(path, outlines or _rows(table), crs or stated, target)
     radii, widths = (_lengths(table, name) for name in ("radius", "width"))
     radii = np.where(np.isnan(radii), radius or np.nan, radii)
     shapes, problems = [], []
@@ -72,6 +72,12 @@ def read_plot_shapes(
     return shapes, table
 
 
+def read_outlines(source: Source, id: str | None) -> tuple[list[Outline], Table, CRS | None]:
+    """Any geometries as they are stored, the attributes with a unique `id`, and any CRS."""
+    outlines, table, stated = _read(source)
+    return outlines, _with_ids(table, id), usable_crs(stated)
+
+
 def _lengths(table: Table, name: str) -> Floats:
     column = table.find(name, f"{name}_m")
     if column is None:
@@ -83,6 +89,8 @@ def _lengths(table: Table, name: str) -> Floats:
 
 def _with_ids(table: Table, chosen: str | None) -> Table:
     named = table.require(chosen, "--id") if chosen else _id_column(table)
+    if named and (problem := tree_list_problem(table, named, "--id")):
+        raise BioError(problem)
     raise_problems(total_problems(table, named))
     ids = table.cells[named] if named else pd.Series(_row_names(table), table.cells.index)
     if len(wrong := ids[ids.duplicated() | (ids == "")]):

@@ -14,6 +14,7 @@ from lightning_bio.io.frames import Source, frame_table, with_named_index
 from lightning_bio.io.manifest import SIMULATED, cloud_names, read_manifest, with_cloud_ids
 from lightning_bio.io.table import Table, read_table, spelling
 from lightning_bio.io.totals import total_problems
+from lightning_bio.io.tree_lists import tree_list_problem
 from lightning_bio.plots.columns import GROUPS, IDS, Columns, Names, as_names, category
 from lightning_bio.plots.covariates import read_covariates
 from lightning_bio.plots.labels import join_labels
@@ -125,6 +126,8 @@ def as_table(source: Source | Table) -> Table:
 
 def id_problems(table: Table, column: str) -> list[str]:
     """Name every blank and repeated id."""
+    if problem := tree_list_problem(table, column, "--data.id"):
+        raise BioError(problem)
     rows = defaultdict(list)
     for position, name in enumerate(table.text(column)):
         rows[name].append(position)

@@ -1,0 +1,1 @@
+"""Tree lists, summed to values per hectare for each plot."""
