@@ -39,8 +39,8 @@ def in_listed_plots(table: Table, column: str, plots: Table, skip_unlisted: bool
     refuse_rows(table, is_misspelt, [column], cause, f"Spell it as there: {spelt}.")
     if not skip_unlisted or not is_listed.any():
         remedy = (
-            f"Its ids look like '{ids[0]}'. Correct the id, add the plot, or leave such trees out "
-            "with --skip_unlisted true."
+            f"Its ids (--id) look like '{ids[0]}'. Correct the id, add the plot, or leave such "
+            "trees out with --skip_unlisted true."
         )
         refuse_rows(table, is_first, [column], cause, remedy)
     log.warning("Not in %s, so left out: %s.", plots.path, listing(names[is_first]))

@@ -19,6 +19,7 @@ _STATUS = ("status", "tree_status", "plant_status", "statuscd", "status_code", "
 _IS_DEAD, _IS_LIVE = ("dead", "is_dead"), ("alive", "live", "is_alive")
 _LIVE, _DEAD = {"live", "alive", "living", "l", "a"}, {"dead", "d", "snag", "stump"}
 _YES, _NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0"}
+_DEAD_REMARK = r"(standing )?dead( standing)?|snag|muert[oa]|mort[oae]?"
 
 
 def live_trees(table: Table, status: str | None, live: Codes, dead: Codes) -> Table:
@@ -30,6 +31,7 @@ def live_trees(table: Table, status: str | None, live: Codes, dead: Codes) -> Ta
         column = table.require(status or "status", "--status")
     if column is None:
         _refuse_remarks(table)
+        log.info("With no column of status, every tree counts as alive.")
         return table
     codes = np.array([category(cell) for cell in table.text(column)])
     if live is not None:
@@ -78,5 +80,5 @@ def _usual_codes(column: str) -> tuple[set[str], set[str]]:
 def _refuse_remarks(table: Table) -> None:
     for column, cells in table.cells.items():
         remedy = f"Set --status to {column}, and --dead or --live to its codes."
-        is_dead = cells.str.fullmatch(r"(standing )?dead( standing)?|snag", case=False)
+        is_dead = cells.str.fullmatch(_DEAD_REMARK, case=False)
         refuse_rows(table, is_dead, [str(column)], "marks a dead tree", remedy)

@@ -90,6 +90,15 @@ def test_polygons_in_degrees_have_their_true_area(tmp_path):
     assert stems == pytest.approx(1e4 / (55.80 * 111.41), rel=1e-3)  # a degree's lengths at 60 N
 
 
+def test_points_keep_their_place_for_cutting(tmp_path):
+    geopandas = pytest.importorskip("geopandas")
+    point = geopandas.points_from_xy([-8.1234567], [43.7654321], crs=4326)
+    plots = geopandas.GeoDataFrame({"plot": ["A"]}, geometry=point)
+    sum_trees(sheet("plot,dbh_cm A,20"), plots, tmp_path / "out.csv", radius=10)
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written.loc[0, ["x", "y", "radius"]].tolist() == [-8.1234567, 43.7654321, 10]
+
+
 def test_empty_plots_are_zero_and_unmeasured_ones_blank():
     plots = sheet("id,radius A,10 B,10 C,10 D,10")
     trees = sheet("plot,dbh_cm,status A,20,dead B,,")
