@@ -20,6 +20,7 @@ from lightning_bio.plots.covariates import read_covariates
 from lightning_bio.plots.labels import join_labels
 from lightning_bio.plots.plotset import PlotSet
 
+_IDS_TO_NAME = 10
 _NAMES_THAT_ARE_PLOTS = 5  # fewer are more likely generic, such as B7/cloud.laz
 
 
@@ -125,7 +126,7 @@ def as_table(source: Source | Table) -> Table:
 
 
 def id_problems(table: Table, column: str) -> list[str]:
-    """Name every blank and repeated id."""
+    """Name the blank and the repeated ids."""
     if problem := tree_list_problem(table, column, "--data.id"):
         raise BioError(problem)
     rows = defaultdict(list)
@@ -138,6 +139,8 @@ def id_problems(table: Table, column: str) -> list[str]:
                 f"{table.place(position)}: {column} '{name}' is already used in row "
                 f"{table.cells.index[first]}. Name a column of unique ids with --data.id."
             )
+    if (more := len(problems) - _IDS_TO_NAME) > 1:
+        return [*problems[:_IDS_TO_NAME], f"{table.path}: {more:,} more ids are blank or repeated."]
     return problems
 
 
