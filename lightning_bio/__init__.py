@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lightning_bio.plots.plotset import PlotSet
     from lightning_bio.plots.read import read_plots
     from lightning_bio.workflows.compare import compare
+    from lightning_bio.workflows.estimate import estimate
     from lightning_bio.workflows.load import load
     from lightning_bio.workflows.maps import map_survey
     from lightning_bio.workflows.trees import sum_trees
@@ -26,6 +27,7 @@ __all__ = [
     "PlotSet",
     "compare",
     "crossval",
+    "estimate",
     "fit",
     "load",
     "map_survey",
@@ -39,6 +41,7 @@ _MODULES = {
     "PlotSet": "plots.plotset",
     "compare": "workflows.compare",
     "crossval": "api",
+    "estimate": "workflows.estimate",
     "fit": "api",
     "load": "workflows.load",
     "map_survey": "workflows.maps",

@@ -47,7 +47,7 @@ def test_the_example_goes_from_training_to_a_map(fit, bio, refused, forest):
         BioNetTask.load_from_checkpoint("run/checkpoints/best.ckpt", weights_only=True)
     assert "slices" not in sys.modules
     bio(*command, *TRUST, "--stands", forest / "stands.geojson")
-    stands = pd.read_csv("map_stands.csv")
+    stands = pd.read_csv("map_stands.csv")[:-1]
     assert np.corrcoef(stands["mean"], stands["true_biomass"])[0, 1] > 0.9
     with rasterio.open("map.tif") as raster:
         assert raster.descriptions[0] == "prediction"

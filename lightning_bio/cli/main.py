@@ -32,6 +32,7 @@ COMMANDS = {
     "trees": ("tools", "Sum a tree list to values per hectare for each plot"),
     "plots": ("tools", "Cut height-normalised plots out of a survey"),
     "map": ("tools", "A biomass map of a survey, and a figure per stand"),
+    "estimate": ("tools", "Means and totals with 95% intervals, for stands and the whole area"),
     "poses": ("tools", "Camera poses in metres from drone photographs"),
     "extract": ("tools", "A NeFF surface with its features, whole or per plot"),
     "chain": ("models", "Poses, NeFF and plot surfaces for a folder of scenes"),

@@ -17,6 +17,7 @@ class _Tool(NamedTuple):
 
 _TOOLS = {
     "compare": _Tool("workflows.compare:compare", "runs", prints=True),
+    "estimate": _Tool("workflows.estimate:estimate", None, ("out",)),
     "extract": _Tool("workflows.extract:extract", None, ("ckpt_path", "out")),
     "map": _Tool("workflows.maps:map_survey", "tiles", ("ckpt_path", "out")),
     "metrics": _Tool("workflows.metrics:metrics", "paths", ("out",)),

@@ -13,7 +13,7 @@ from lightning_bio.io.scratch import scratch
 from lightning_bio.io.table import write_delimited
 
 _TABLES = (".csv", ".tsv", ".txt", "")
-_OTHER_FORMATS = {"compare": (".html", ".htm")}  # the commands whose output is no table
+_OTHER_FORMATS = {"compare": (".html", ".htm"), "estimate": (*_TABLES, ".xlsx", ".gpkg")}
 _RECEIPTS = ".lightning_bio"
 
 

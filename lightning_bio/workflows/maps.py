@@ -25,9 +25,10 @@ from lightning_bio.runs.shards import Shard
 from lightning_bio.survey.heights import Heights, cells_of
 from lightning_bio.survey.parts import Parts
 from lightning_bio.survey.regions import Damage
-from lightning_bio.survey.stands import stands_output, write_stands
+from lightning_bio.survey.stands import MODEL_TAG, UNIT_TAG, MappedStands, stands_output
 from lightning_bio.survey.tiles import Survey
 from lightning_bio.workflows.load import load
+from lightning_bio.workflows.totals import Fieldwork, map_totals
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,8 @@ def map_survey(
             outside_training.
         cell: A cell's side in metres, or its width and height. By default it has the area of the
             training plots.
-        stands: Polygons, in a GIS file or a GeoDataFrame. Each one's mean and flagged share go to
-            OUT_stands.csv.
+        stands: Polygons, in a GIS file or a GeoDataFrame. Their table, as `bio estimate` gives
+            it, goes to OUT_stands.csv.
         ground: `auto` uses the ground class, or finds the ground; `none` takes z as the height;
             anything else is a terrain raster.
         units: The unit of tiles that state no CRS. By default that of the training data.
@@ -107,7 +108,9 @@ def map_survey(
         write_preview(out, [f"{target}{remark}" for target in model.targets])
         log.info("Map: %s, and its preview %s", out, out.with_suffix(".png"))
         if stands is not None:
-            write_stands(out, shapes, attributes, survey.unit, model.targets)
+            table = map_totals(MappedStands.read(out, (shapes, attributes)), model, Fieldwork())
+            stands_output(out).write_table(table)
+            log.info("Stands: %s", stands_output(out).path)
     heights.raise_for_damage()
     parts.clear()
     return out
@@ -189,6 +192,7 @@ def _merge(model: Model, parts: Parts, whole: Block, heights: Heights, out: Path
     recipe = {_RECIPE: "incomplete" if heights.damaged or heights.survey.problems else parts.recipe}
     tags = {"target": listing(model.targets)} | ({"simulated": "yes"} if model.simulated else {})
     survey = heights.survey
+    tags |= {MODEL_TAG: model.digest(), UNIT_TAG: str(survey.unit)}
     write_cog(out, whole, values, _band_names(model), survey.crs, survey.unit, tags | recipe)
 
 

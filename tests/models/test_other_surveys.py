@@ -98,7 +98,7 @@ def test_counts_are_scaled_to_the_plots_area_in_a_map(forest, forest_plots):
     model, means = lb.fit("mlr.yaml", forest_plots, data=features), []
     for cell in (16, 40):
         lb.map_survey(forest / "tiles", model, f"{cell}.tif", cell, forest / "stands.geojson")
-        means.append(pd.read_csv(f"{cell}_stands.csv")["mean"].mean())
+        means.append(pd.read_csv(f"{cell}_stands.csv")["map_mean"].mean())
     assert means[0] == pytest.approx(means[1], rel=0.05)
 
 

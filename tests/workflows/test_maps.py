@@ -120,11 +120,11 @@ def test_stands_get_their_cells_by_area_and_near_their_true_biomass(bio, model, 
         "--stands",
         forest / "stands.geojson",
     )
-    stands, values = pd.read_csv("map_stands.csv"), bands("map.tif")[:, -12:, :12]
+    stands, values = pd.read_csv("map_stands.csv")[:-1], bands("map.tif")[:, -12:, :12]
     by_stand = (
         values[:, ::-1].reshape(4, 3, 4, 3, 4).mean(axis=(2, 4)).transpose(0, 2, 1).reshape(4, 9)
     )
-    np.testing.assert_allclose(stands[["mean", "flagged_share"]].T, by_stand[[0, 3]], atol=1e-3)
+    np.testing.assert_allclose(stands[["map_mean", "flagged_share"]].T, by_stand[[0, 3]], atol=1e-3)
     assert stands["mapped_share"].tolist() == [1] * 9
     assert np.corrcoef(stands["mean"], stands["true_biomass"])[0, 1] > 0.9
     assert Path("map.png").read_bytes().startswith(b"\x89PNG")
@@ -242,6 +242,6 @@ def test_an_output_is_not_shared_with_another_map_or_its_stands(bio, refused, mo
     with scratch(Path("map.tif.parts"), label="another"):
         assert "is in use" in refused(*command)
     bio(*command, "--stands", forest / "stands.geojson", "--id", "true_biomass")
-    stands = pd.read_csv("map_stands.csv")
-    assert stands["id"].tolist() == stands["true_biomass"].tolist()
+    stands = pd.read_csv("map_stands.csv")[:-1]
+    assert stands["id"].astype(float).tolist() == stands["true_biomass"].tolist()
     assert "map_stands.csv is of the earlier map" in refused(*command, "--cell", 18)

@@ -1,0 +1,1 @@
+"""Means of areas, with their errors, from predictions and field plots."""
