@@ -23,7 +23,7 @@ _CLASSES = {
     "NetworkRegressor": "lightning_bio.nn.regressor:NetworkRegressor",
     "EncodedMLR": "lightning_bio.regressors.encoded_mlr:EncodedMLR",
     "Ensemble": "lightning_bio.regressors.ensemble:Ensemble",
-    "ForestPrior": "lightning_bio.regressors.forest_prior:ForestPrior",
+    "ForestBlend": "lightning_bio.regressors.forest_blend:ForestBlend",
     "ScikitLearn": "lightning_bio.regressors.scikit_learn:ScikitLearn",
 }
 _NAMES = {path: name for name, path in _CLASSES.items()}

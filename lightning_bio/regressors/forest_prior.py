@@ -37,6 +37,7 @@ class Features(NamedTuple):
     centre: Floats  # (N, Q) the log ratio of the mean's root in the plot's middle to the whole's
     basis: Floats  # (N, Q, R)
     metrics: Floats  # (N, M)
+    crowns: Floats  # (N, C) further metrics, which only the blend's ensemble reads
     echoes: Floats  # (N, E) such as intensity; NaN where unknown or from another sensor
     covariates: Floats  # (N, K), standardised
 
@@ -46,13 +47,14 @@ class Layout:
     quantities: int
     rank: int
     metrics: int
+    crowns: int
     echoes: int
 
     def __call__(self, x: Floats) -> Features:
         q = self.quantities
-        ends = np.cumsum([q, q, q * self.rank, self.metrics, self.echoes])
-        mean, centre, basis, metrics, echoes, covariates = np.split(x, ends, axis=1)
-        return Features(mean, centre, basis.reshape(-1, q, self.rank), metrics, echoes, covariates)
+        ends = np.cumsum([q, q, q * self.rank, self.metrics, self.crowns, self.echoes])
+        mean, centre, basis, *others = np.split(x, ends, axis=1)
+        return Features(mean, centre, basis.reshape(-1, q, self.rank), *others)
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,12 @@ class ForestPrior:
         features = self.layout(x)
         root = (self._shares(features) * self._roots(features)).sum(axis=0)
         return np.asarray(self.bias * self.unit * root.clip(0) ** 2 - self.offset)
+
+    def familiarity(self, x: Floats) -> Floats:
+        """(N,) 1 within the training plots' range, and less and less beyond."""
+        features = self.layout(x)
+        of_each = [posterior.design.familiarity(features) for posterior in self.posteriors]
+        return np.asarray((self._shares(features) * of_each).sum(axis=0))
 
     def spread(self, x: Floats) -> Floats:
         """(N,) each prediction's standard deviation, over the noise's and over `usual_spread`.

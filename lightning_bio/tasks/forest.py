@@ -17,6 +17,7 @@ from lightning_bio.nn.canopy.features import SHIPPED
 from lightning_bio.nn.canopy.network import QUANTITIES
 from lightning_bio.nn.canopy.recipe import CanopyRecipe
 from lightning_bio.plots.plotset import PlotSet
+from lightning_bio.regressors.forest_blend import ForestBlend
 from lightning_bio.regressors.forest_prior import ForestPrior, Layout
 from lightning_bio.tasks.tables import TableTask
 
@@ -57,12 +58,16 @@ class ForestTask(TableTask):
         self._layout = recipe.layout
         return super().fit_regressor(train, covariates)
 
-    def solve(self, x: Floats, y: Floats, groups: NDArray[Any]) -> tuple[ForestPrior, Floats]:
-        learn = partial(ForestPrior.fit, layout=self._layout, expected=_expected(self.target_name))
+    def solve(self, x: Floats, y: Floats, groups: NDArray[Any]) -> tuple[ForestBlend, Floats]:
+        prior = partial(ForestPrior.fit, layout=self._layout, expected=_expected(self.target_name))
         # Intervals come from the plots left out, so spreads are relative to those plots'.
-        spreads = self.out_of_fold(lambda x, y: learn(x, y).spread, x, y, groups)
+        spreads = self.out_of_fold(lambda x, y: prior(x, y).spread, x, y, groups)
         usual = float(np.nanmean(spreads)) if np.isfinite(spreads).any() else 1.0
-        return replace(learn(x, y), usual_spread=usual), self.out_of_fold(learn, x, y, groups)
+
+        def learn(x: Floats, y: Floats) -> ForestBlend:
+            return ForestBlend.fit(replace(prior(x, y), usual_spread=usual), x, y)
+
+        return learn(x, y), self.out_of_fold(learn, x, y, groups)
 
     def summary(self, device: torch.device) -> str:
         return "Pretrained forest model"

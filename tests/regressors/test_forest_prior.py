@@ -3,9 +3,10 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from lightning_bio.regressors import forest_prior
+from lightning_bio.regressors.forest_blend import ForestBlend
 from lightning_bio.regressors.forest_prior import ForestPrior, Layout
 
-LAYOUT = Layout(quantities=2, rank=3, metrics=4, echoes=1)
+LAYOUT = Layout(quantities=2, rank=3, metrics=4, crowns=0, echoes=1)
 BASIS, INTENSITY = 7, 14  # the second quantity's first basis function, and the last column
 
 
@@ -75,3 +76,15 @@ def test_a_target_that_follows_no_quantity_is_learnt_from_its_covariate(shift):
 def test_a_constant_target_is_predicted(value):
     model = ForestPrior.fit(features(12), np.full(12, float(value)), LAYOUT)
     assert model(features(5, seed=1)) == pytest.approx(value, rel=0.01)
+
+
+def test_the_blend_learns_what_the_prior_cannot_and_yields_to_it_far_from_the_plots():
+    def truth(x):
+        return 80 * x[:, 0] * (1 + 0.3 * np.tanh(x[:, 13]))
+
+    x, new, young = features(200), features(200, seed=1), features(20, seed=2, low=0.1, high=0.2)
+    x[:, 10], new[:, 10] = x[:, 0], new[:, 0]  # the metrics hold the prior's quantities too
+    prior = ForestPrior.fit(x, y := noisy(truth(x)), Layout(2, 3, metrics=3, crowns=1, echoes=1))
+    blend = ForestBlend.fit(prior, x, y)
+    assert np.std(blend(new) - truth(new)) < 0.7 * np.std(prior(new) - truth(new))
+    assert blend(young) == pytest.approx(prior(young), rel=0.02)

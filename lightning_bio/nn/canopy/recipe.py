@@ -26,7 +26,10 @@ from lightning_bio.lidar.metric_names import (
     MIN_POINTS,
     PROFILE_NAMES,
     TOP_HEIGHT,
+    depends_on_density,
+    metric_names,
 )
+from lightning_bio.lidar.metrics import cell_metrics
 from lightning_bio.lidar.plot_metrics import as_heights
 from lightning_bio.lidar.profile import profile_metrics
 from lightning_bio.nn.canopy.features import METRICS, Pretrained
@@ -37,7 +40,13 @@ from lightning_bio.regressors.forest_prior import Layout
 
 # Without the mean first return, which changes its meaning in a cloud without return numbers.
 _PROFILE = tuple(name for name in PROFILE_NAMES if name != MEAN_HEIGHT)
-_TREE_RETURNS = "returns above 2 m"
+_CROWN_BASE = 2.0  # metres
+# FUSION's statistics of the heights above that, less those which change with the pulse density.
+_FUSION = metric_names(_CROWN_BASE)
+_CROWNS = tuple(
+    name for name in _FUSION if name.startswith("Elev") and not depends_on_density(name)
+)
+_TREE_RETURNS = _FUSION[-1]
 _WIDEST_PLOT = 1500.0  # metres
 
 
@@ -76,13 +85,13 @@ class CanopyRecipe(Recipe):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.networks.names, *_PROFILE, *ECHO_NAMES)
+        return (*self.networks.names, *_PROFILE, *_CROWNS, *ECHO_NAMES)
 
     @property
     def layout(self) -> Layout:
         """Of those."""
         metrics = len(METRICS) + len(_PROFILE)
-        return Layout(len(QUANTITIES), self.networks.rank, metrics, len(ECHO_NAMES))
+        return Layout(len(QUANTITIES), self.networks.rank, metrics, len(_CROWNS), len(ECHO_NAMES))
 
     @property
     def attributes(self) -> set[str]:
@@ -180,13 +189,12 @@ class CanopyRecipe(Recipe):
         echoes = echo_metrics(cloud if self.intensity else Cloud(cloud.xyz), plot, count)
         columns = np.hstack([profile_metrics(cloud, plot, count), echoes]).T
         metrics = dict(zip((*PROFILE_NAMES, *ECHO_NAMES), columns, strict=True))
-        metrics[_TREE_RETURNS] = np.bincount(plot[cloud.xyz[:, 2] > 2], minlength=count).astype(
-            float
-        )
-        return metrics
+        crowns = np.nan_to_num(cell_metrics(Cloud(cloud.xyz), plot, count, _CROWN_BASE))
+        return metrics | dict(zip(_FUSION, crowns.T, strict=True))
 
     def _inputs(self, features: Floats, metrics: dict[str, Floats]) -> Inputs:
-        descriptors = np.column_stack([features, *(metrics[n] for n in (*_PROFILE, *ECHO_NAMES))])
+        measured = (metrics[name] for name in (*_PROFILE, *_CROWNS, *ECHO_NAMES))
+        descriptors = np.column_stack([features, *measured])
         empty = np.isnan(metrics[TOP_HEIGHT])
         descriptors[empty] = np.nan
         return Inputs(
