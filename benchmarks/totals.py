@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from lightning_bio.estimation.inventory import Sample, estimate_areas
 from lightning_bio.estimation.nested import Parts
@@ -26,6 +27,11 @@ def out_of_fold(learn, x, y, groups):
 
 def ridge_regression(x, y):
     return ridge(x, y)[0]
+
+
+def nearest_three(x, y):
+    tree = KDTree(x / x.std(axis=0))
+    return lambda new: y[tree.query(new / x.std(axis=0), 3)[1]].mean(axis=1)
 
 
 def forest(rng, shared, stands=80):
@@ -78,6 +84,7 @@ def simulated(runs):
     cases = {
         "ridge": {},
         "linear": {"learn": None},
+        "3 nearest neighbours": {"learn": nearest_three},
         "10% shared": {"shared": 0.1},
         "60% shared": {"shared": 0.6},
         "40 plots": {"plots": 40},

@@ -23,7 +23,6 @@ Method = Literal["auto", "model-assisted", "model-based"]
 
 ENOUGH_CLUSTERS = 15  # in an area, for its own plots to carry it
 _FEWEST = 5  # stands with plots, or degrees of freedom, for any interval that was not asked for
-_MOSTLY = 0.9
 
 MAP_ALONE = "prediction only"
 _ASSUMES = {
@@ -136,21 +135,20 @@ def _model_based(
     stands = sample.stands[np.unique(spots, return_index=True)[1]]
     if min(len(np.unique(stands)), len(stands) - basis.shape[1]) < _FEWEST:
         return None, ""
-
-    def fitted(predictors: Floats) -> NestedErrors:
-        rows = np.c_[_with_ones(predictors) @ basis, sample.measured]
-        rows = sums_by(spots, rows) / np.bincount(spots)[:, None]
-        kind = NestedErrors if sample.is_linear else NestedErrors.on_predictions
-        return kind(rows[:, :-1], rows[:, -1], stands, stand_count)
-
-    model = fitted(sample.x)
+    predictors = sample.x
+    if sample.without_stand is not None:
+        # A flexible model has learnt some of a stand's error from its plots: take that back out.
+        predictors = sample.without_stand
+        sums = sums_by(sample.stands, _with_ones(sample.x - predictors), stand_count)
+        learnt = sums[:, 1] / sums[:, 0].clip(1)
+        parts = replace(parts, x=parts.x - np.outer(learnt[parts.stand], (0, 1)))
+    rows = np.c_[_with_ones(predictors) @ basis, sample.measured]
+    rows = sums_by(spots, rows) / np.bincount(spots)[:, None]
+    kind = NestedErrors if sample.is_linear else NestedErrors.on_predictions
+    model = kind(rows[:, :-1], rows[:, -1], stands, stand_count)
     if np.linalg.matrix_rank(model.x) < basis.shape[1]:
         return None, ""
     found = np.column_stack(model.eblup(parts) if sample.is_linear else model.averaged(parts))
-    if sample.without_stand is not None:
-        # A flexible model learns some of a stand's error from its plots, but only if it has any.
-        is_new = parts.total(parts.share * np.isin(parts.stand, stands)) < _MOSTLY
-        found[is_new] = np.column_stack(fitted(sample.without_stand).averaged(parts))[is_new]
     slopes = model.fit(0).slopes
     of_first_phase = slopes @ covariances @ slopes
     found[:, 1] += of_first_phase

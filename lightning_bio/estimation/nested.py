@@ -42,13 +42,13 @@ class Parts:
 
 @dataclass(frozen=True)
 class Fit:
-    """Generalised least squares at one ratio and one growth."""
+    """The regression at one ratio and one growth."""
 
     ratio: float
     growth: float  # per unit of the prediction, on top of `floor`
     floor: float
     slopes: Floats
-    inverse: Floats  # the slopes' covariance, over the variance of e
+    covariance: Floats  # of the slopes, over the variance of e
     variance: float  # of e
     log_likelihood: float  # restricted
     counts: Floats  # (stands,) of plots
@@ -63,7 +63,7 @@ class Fit:
         of_stand = spread * shrinkage * self.stand_residuals[parts.stand]
         means = parts.total(parts.share * (parts.x @ self.slopes + of_stand))
         reliance = parts.means(parts.x - (spread * shrinkage)[:, None] * self.stand_x[parts.stand])
-        of_slopes = ((reliance @ self.inverse) * reliance).sum(axis=1)
+        of_slopes = ((reliance @ self.covariance) * reliance).sum(axis=1)
         own = (1 - shrinkage) * (self.ratio + 1 / parts.size.clip(1))
         of_stands = parts.total((parts.share * spread) ** 2 * (1 if wholly_shared else own))
         return means, self.variance * (of_slopes + of_stands)
@@ -129,27 +129,37 @@ class NestedErrors:
     def fit(self, ratio: float, growth: float = 0.0) -> Fit:
         floor, growth = 1 - growth, growth and growth / self.x[:, -1].mean()
         spread = floor + growth * self.x[:, -1].clip(0)
-        rows = np.c_[self.x, self.y] / spread[:, None]
         counts = np.bincount(self.stands, minlength=self.stand_count).astype(float)
-        means = sums_by(self.stands, rows, self.stand_count) / counts.clip(1)[:, None]
         shrinkage = counts * ratio / (1 + counts * ratio)
-        rows -= ((1 - np.sqrt(1 - shrinkage))[:, None] * means)[self.stands]  # now independent
+
+        def stand_means(rows: Floats) -> Floats:
+            return sums_by(self.stands, rows, self.stand_count) / counts.clip(1)[:, None]
+
+        def independent(rows: Floats) -> Floats:
+            shared = (1 - np.sqrt(1 - shrinkage))[:, None] * stand_means(rows)
+            return np.asarray(rows - shared[self.stands])
+
+        scaled = np.c_[self.x, self.y] / spread[:, None]
+        means, rows = stand_means(scaled), independent(scaled)
         x, y = rows[:, :-1], rows[:, -1]
-        inverse = np.linalg.inv(x.T @ x)
-        slopes = inverse @ x.T @ y
-        variance = max(np.square(y - x @ slopes).sum() / self.freedom, 1e-300)
+        residuals = y - x @ np.linalg.solve(x.T @ x, x.T @ y)
+        variance = max(np.square(residuals).sum() / self.freedom, 1e-300)
         deviance = (
             np.log1p(counts * ratio).sum()
             + 2 * np.log(spread).sum()
-            - np.linalg.slogdet(inverse)[1]
+            + np.linalg.slogdet(x.T @ x)[1]
             + self.freedom * np.log(variance)
         )
+        # Weighting by the spread, and not by its square, keeps totals right if the line is bent.
+        unscaled = independent(self.x)
+        influence = np.linalg.solve(unscaled.T @ x, unscaled.T)
+        slopes = influence @ y
         return Fit(
             ratio=ratio,
             growth=growth,
             floor=floor,
             slopes=slopes,
-            inverse=inverse,
+            covariance=influence @ influence.T,
             variance=variance,
             log_likelihood=-deviance / 2,
             counts=counts,

@@ -60,8 +60,7 @@ def model_samples(
     stands, without_stand = _stands(plots, sampling, places, population), None
     predicted = out_of_fold(model, plots, sampling.spots, crossval)
     may_learn_stands = 1 < len(set(stands)) < len(plots) and model.seen.includes(plots).any()
-    some_have_no_plot = not all(map(len, places.inside))
-    if may_learn_stands and some_have_no_plot and can_refit(model) and crossval is None:
+    if may_learn_stands and can_refit(model) and crossval is None:
         without_stand = refitted(model, plots, stands)
     return [
         _known(

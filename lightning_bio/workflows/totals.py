@@ -57,11 +57,10 @@ def map_totals(stands: "MappedStands", model: Model, fieldwork: Fieldwork) -> pd
     table = model_totals(stands, model, fieldwork)
     if stands.attributes is None:
         return table
-    own = stands.attributes.rename(columns={name: f"input_{name}" for name in table.columns})
+    namesakes = {name: f"input_{name}" for name in stands.attributes if str(name).lower() in table}
+    own = stands.attributes.rename(columns=namesakes).reset_index(drop=True)
     areas = np.arange(len(table)) // len(model.targets)
-    return table.join(
-        own.reset_index(drop=True).reindex(areas, fill_value="").set_axis(table.index)
-    )
+    return table.join(own.reindex(areas, fill_value="").set_axis(table.index))
 
 
 def model_totals(stands: Stands, model: Model, fieldwork: Fieldwork) -> pd.DataFrame:
@@ -101,6 +100,10 @@ def regression_totals(
     if np.isnan(x).any():
         gaps = listing(plots.ids[np.isnan(x).any(axis=1)], 5)
         raise BioError(f"{plots.table.path}: these plots lack a predictor; fill it in: {gaps}.")
+    if len(plots) <= np.linalg.matrix_rank(x) + 1:
+        raise BioError(
+            f"{plots.table.path}: the regression has no fewer terms than its {plots.count}."
+        )
     if unknown := encoding.unknown(of_units):
         log.warning("No plot has %s, so such rows count as not mapped.", listing(unknown))
     units = encoding(of_units, len(table))

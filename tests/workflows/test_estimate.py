@@ -91,7 +91,7 @@ def test_the_whole_map_is_corrected_by_plots_that_the_model_never_saw(mapped, fo
 
 def test_excel_and_geopackage_keep_text_and_outlines(bio, refused, mapped):
     stands = boxes(**{"007": (0, 0, 80, 80), "=1+1": (80, 0, 160, 80)})
-    stands.to_file("stands.gpkg")
+    stands.assign(Note="thinned").to_file("stands.gpkg")
     command = ["estimate", mapped[0], "--ckpt_path", mapped[1], "--stands", "stands.gpkg", "--out"]
     bio(*command, "out.xlsx")
     bio(*command, "out.gpkg")
@@ -101,6 +101,7 @@ def test_excel_and_geopackage_keep_text_and_outlines(bio, refused, mapped):
     )
     assert sheet["id"].tolist() == layer["id"].tolist() == ["007", "=1+1", "all"]
     np.testing.assert_allclose(sheet["total"], layer["mean"] * layer.area / 1e4)
+    assert layer["input_Note"].tolist() == ["thinned", "thinned", ""]
     assert "is one of the inputs" in refused(*command, "stands.gpkg")
 
 
@@ -157,6 +158,8 @@ def test_few_plots_give_no_interval_and_one_a_stand_the_worst_case(cells):
     few = lb.estimate(cells, predictors="h", plots=cells.dropna()[:4])
     assert few["se"].isna().all()
     assert few["note"].str.contains("too few plots").all()
+    with pytest.raises(lb.BioError, match="no fewer terms than its 2 plots"):
+        lb.estimate(cells, predictors="h", plots=cells.dropna()[:2])
     single = lb.estimate(cells, predictors="h", plots=cells.dropna().drop_duplicates("stand"))[:-1]
     assert single["note"].str.contains("taken to be the stand's").all()
     assert single["se"].median() == pytest.approx(np.hypot(10, 15), rel=0.3)
