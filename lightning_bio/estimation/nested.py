@@ -133,7 +133,8 @@ class NestedErrors:
         shrinkage = counts * ratio / (1 + counts * ratio)
 
         def stand_means(rows: Floats) -> Floats:
-            return sums_by(self.stands, rows, self.stand_count) / counts.clip(1)[:, None]
+            sums = sums_by(self.stands, rows, self.stand_count)
+            return np.asarray(sums / counts.clip(1)[:, None])
 
         def independent(rows: Floats) -> Floats:
             shared = (1 - np.sqrt(1 - shrinkage))[:, None] * stand_means(rows)
