@@ -194,6 +194,8 @@ def teacher(tmp_path_factory):
 
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("teacher")
-    config = Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    config = Dinov2Config(
+        patch_size=14, hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56
+    )
     Dinov2Model(config).save_pretrained(folder)
     return folder
