@@ -63,7 +63,7 @@ def from_equations(
     if len(set(names)) > 1 and len(others := np.unique(stems.species[species == _OTHERS])):
         log.info("By the equation for other species: %s.", listing(map(repr, others.tolist())))
     powers = np.nan_to_num(powers)
-    _, needs_height, needs_density = powers[np.isin(names, species)].any(axis=0)
+    _, needs_height, needs_density = map(np.any, powers[np.isin(names, species)].T)
     if needs_height and np.isnan(heights).any():
         raise BioError(
             f"{stems.table.path}: the equation needs heights, and modelling the missing ones takes "

@@ -88,7 +88,7 @@ class Design:
             gauges = _BAF.read(self.plots, column, self.baf_unit if _BAF.unit_in(column) else unit)
             gauges[gauges == 0] = np.nan
         if self.baf:
-            if unit not in _BAF.units:
+            if unit is None or unit not in _BAF.units:
                 raise BioError("set --baf_unit to m2/ha or ft2/ac, as --baf may be in either.")
             log.info("The basal area factor is %g %s.", self.baf, unit)
             gauges[np.isnan(gauges)] = self.baf * _BAF.units[unit]
