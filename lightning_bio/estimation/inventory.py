@@ -33,6 +33,7 @@ _WORST_CASE = "Few stands have several plots, so all of an error is taken to be 
 _UNEVEN = "The plots are not spread over the stands by area."
 _TOO_FEW = f"No interval: too few plots here, and under {_FEWEST} stands or spare plots in all."
 _ONE_CLUSTER = "No interval: it takes two plots or clusters, here and in each stratum."
+_BELOW_THE_PLOTS = "It is below every plot, so their correction fades with the vegetation."
 _ONE_ROW = "No interval: the first phase has one row or cluster here."
 
 
@@ -85,6 +86,7 @@ def estimate_areas(
     if method != "model-assisted":
         based, remark = _model_based(parts, sample, basis, covariances)
     fewest = 1 if method == "model-assisted" else _FEWEST if based is None else ENOUGH_CLUSTERS
+    lowest = _lowest_amount(sample)
 
     def row(number: int, area: AreaMeans) -> dict[str, Any]:
         plots = sample.inside[number]
@@ -102,6 +104,9 @@ def estimate_areas(
             cause = _TOO_FEW if chosen == MAP_ALONE and method != "model-assisted" else _ONE_CLUSTER
             notes.append(_ONE_ROW if area.clusters < 2 else cause)
             found = found._replace(variance=np.nan)
+        if (predicted := assisted.prediction(area)) < lowest:
+            found = _faded(found, predicted, predicted / lowest)
+            notes.append(_BELOW_THE_PLOTS)
         gain = field.variance / (found.variance or np.nan) if chosen == "model-assisted" else np.nan
         return {
             "plots": len(plots),
@@ -113,7 +118,7 @@ def estimate_areas(
             "field_mean": field.mean,
             "field_se": np.sqrt(field.variance) if is_even else np.nan,
             "equivalent_plots": np.round(len(plots) * gain),
-            "map_mean": assisted.prediction(area),
+            "map_mean": predicted,
             "assumes": _ASSUMES.get(chosen, ""),
             "note": " ".join(filter(None, notes)),
         }
@@ -123,6 +128,19 @@ def estimate_areas(
     if sample.measured.min() >= 0:
         table[["mean", "lower", "upper"]] = table[["mean", "lower", "upper"]].clip(lower=0)
     return table
+
+
+def _lowest_amount(sample: Sample) -> float:
+    """The least prediction for a plot with vegetation, if a model predicts an amount."""
+    if sample.is_linear or sample.measured.min() < 0 or not (sample.x > 0).any():
+        return -np.inf
+    return float(sample.x[sample.x > 0].min())
+
+
+def _faded(found: Estimate, predicted: float, share: float) -> Estimate:
+    """What plots in a forest correct must not put biomass on a clear-cut."""
+    mean = predicted + share * (found.mean - predicted)
+    return Estimate(mean, share * found.variance, np.sqrt(share) * found.margin)
 
 
 def _model_based(

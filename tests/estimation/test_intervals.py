@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from lightning_bio.estimation.design import Design
+from lightning_bio.estimation.inventory import Sample, estimate_areas
+from lightning_bio.estimation.nested import Parts
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks/totals.py")
 
@@ -35,3 +37,16 @@ def test_a_stratified_cluster_sample_has_the_mean_and_variance_of_its_repeats():
     assert means.mean() == pytest.approx(truth, abs=0.15)
     assert variances.mean() == pytest.approx(means.var(), rel=0.1)
     assert 0.92 < np.mean(np.abs(means - truth) < margins) < 0.98
+
+
+def test_plots_in_mature_stands_put_no_biomass_on_a_clear_cut():
+    rng, stands = np.random.default_rng(0), np.repeat(np.arange(8), 4)
+    predicted = rng.uniform(150, 300, 32)
+    measured = 110 + predicted / 2 + rng.normal(0, 10, 32)
+    means = np.array([*predicted.reshape(8, 4).mean(axis=1), 15, 0])  # then a thicket, a clear-cut
+    parts = Parts(np.arange(10), np.arange(10), np.ones(10), np.full(10, 50.0), means[:, None], 10)
+    inside = [np.flatnonzero(stands == stand) for stand in range(10)]
+    table = estimate_areas(parts, Sample(measured, predicted[:, None], stands, inside))
+    assert table["mean"][:8].tolist() == pytest.approx(110 + means[:8] / 2, abs=10)
+    assert 15 <= table["mean"][8] < 30
+    assert table.loc[9, ["mean", "upper"]].tolist() == [0, 0]
