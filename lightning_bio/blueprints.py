@@ -67,7 +67,11 @@ def build(blueprint: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         )
     arguments = {**blueprint.get("init_args", {}), **blueprint.get("dict_kwargs", {})}
     own = {name: built(value) for name, value in arguments.items() if name not in kwargs}
-    return import_class(blueprint["class_path"])(*args, **own, **kwargs)
+    kind = import_class(blueprint["class_path"])
+    for name, parameter in inspect.signature(kind).parameters.items():
+        if isinstance(parameter.default, tuple) and isinstance(own.get(name), list):
+            own[name] = tuple(own[name])  # which a file holds as a list
+    return kind(*args, **own, **kwargs)
 
 
 def built(value: Any) -> Any:

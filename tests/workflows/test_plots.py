@@ -159,6 +159,7 @@ def test_a_compound_crs_gives_the_unit_of_z(bio, survey_points, write_tiles):
 
 
 def test_an_unclassified_tile_beside_a_classified_one(bio, survey_points):
+    pytest.importorskip("CSF")
     east = survey_points.xyz[:, 0] > ORIGIN[0] + 100
     classes = np.where(east, 1, survey_points.attributes["classification"])
     cloud = replace(
