@@ -46,8 +46,11 @@ def check_heights(
 
 def check_vouched_heights(cloud: Cloud, remedy: str) -> None:
     """For z that is said to be height, which may lack its ground: refuse only what cannot be."""
+    if cloud.has_class(GROUND).any():
+        check_heights(cloud, _NEAR_ZERO, remedy=remedy)
+        return
     floor, low = np.quantile(cloud.xyz[:, 2], [0.002, 0.1])
-    if cloud.has_class(GROUND).any() or floor > _HIGHEST_CROWN_BASE or low < -_NEAR_ZERO:
+    if floor > _HIGHEST_CROWN_BASE or low < -_NEAR_ZERO:
         check_heights(replace(cloud, normalised=False), _NEAR_ZERO, remedy=remedy)
     elif floor > _NEAR_ZERO and abs(ground := _visible_ground(cloud.xyz)) > _NEAR_ZERO:
         raise BioError(f"the ground is at z = {ground:,.2f} m instead of 0: {remedy}.")

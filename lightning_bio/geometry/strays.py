@@ -50,13 +50,19 @@ def _voxel_keys(xyz: NDArray[np.floating]) -> NDArray[np.int64]:
     return keys
 
 
-def _touching_groups(voxels: NDArray[np.int64]) -> NDArray[np.int32]:
-    """Number the groups of sorted voxels that share a face, an edge or a corner."""
-    from scipy.sparse import csgraph, csr_array
+def _touching_groups(voxels: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Number the groups of sorted voxels that share a face, an edge or a corner.
 
+    SciPy's graphs would take longer to import than this takes on a whole survey.
+    """
     beside = voxels + _NEIGHBOURS[:, None]
     found = np.searchsorted(voxels, beside).clip(max=len(voxels) - 1)
-    linked = np.where(voxels[found] == beside, found, np.arange(len(voxels))).T.ravel()
-    starts = np.arange(len(voxels) + 1) * len(_NEIGHBOURS)
-    links = csr_array((np.ones(len(linked)), linked, starts), shape=(len(voxels),) * 2)
-    return np.asarray(csgraph.connected_components(links, directed=False)[1])
+    touching = voxels[found] == beside
+    links, root = np.stack([touching.nonzero()[1], found[touching]]), np.arange(len(voxels))
+    while links.size:
+        np.minimum.at(root, links.max(axis=0), links.min(axis=0))
+        while ((higher := root[root]) != root).any():
+            root = higher
+        links = root[links]
+        links = links[:, links[0] != links[1]]
+    return np.unique(root, return_inverse=True)[1]

@@ -7,6 +7,7 @@ Edge 3t + k of triangle t runs from its corner k to the next, anticlockwise.
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from lightning_bio.geometry.cloud import Floats
 
@@ -28,15 +29,24 @@ def interpolate(vertices: Floats, xy: Floats, longest: float) -> Floats:
     hint = size / max(1, int((len(x) / _PER_HINT) ** 0.5))
     # Back and forth in rows, so that each vertex lands near the last. Of twins the lowest stays.
     row = (y / (8 * hint)).astype(np.int64)
-    order = np.lexsort(
-        (vertices[:, 2], (row * size + np.where(row % 2, size - 1 - x, x)) * 2**18 + y % 2**18)
-    )
+    places = (row * size + np.where(row % 2, size - 1 - x, x)) * 2**18 + y % 2**18
+    order = _sorted_by(places, then=vertices[:, 2])
     x = np.append(x[order], (-16 * size, 17 * size, 0))
     y = np.append(y[order], (-8 * size, -8 * size, 17 * size))
     corners, twins = _triangulate(x, y)
     lattice = (origin, step, size, hint, longest / step)
     found: Floats = _sample(xy, x, y, vertices[order, 2], corners, twins, *lattice)
     return found
+
+
+def _sorted_by(keys: NDArray[np.int64], then: Floats) -> NDArray[np.intp]:
+    """As `np.lexsort`, which is several times slower where ties are few."""
+    order = np.argsort(keys)
+    equal = np.flatnonzero(np.diff(keys[order]) == 0)
+    ties = np.union1d(equal, equal + 1)
+    tied = order[ties]
+    order[ties] = tied[np.lexsort((then[tied], keys[tied]))]
+    return order
 
 
 @numba.njit(inline="always")

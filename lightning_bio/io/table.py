@@ -184,6 +184,8 @@ def write_delimited(path: Path, frame: pd.DataFrame) -> None:
     safe = frame.rename(columns=_escape)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_escape)
+    # Python writes the same digits as NumPy does, and sooner.
+    safe = safe.astype(dict.fromkeys(safe.select_dtypes("float64"), object))
     delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
     safe.to_csv(path, sep=delimiter, index=False, lineterminator="\n")
 

@@ -17,6 +17,7 @@ from lightning_bio.lidar.metric_names import (
 )
 
 _STEPS_A_METRE, _HEIGHT_BITS = 10_000, 24  # heights to a tenth of a millimetre, up to 1.6 km
+_DECIMALS = 4  # as fine as those steps; more would only lengthen a table
 _HIGHEST = 2**_HEIGHT_BITS - 1
 
 
@@ -25,7 +26,7 @@ def profile_metrics(cloud: Cloud, cell: NDArray[Any], cells: int) -> Floats:
     out = np.full((cells, len(PROFILE_NAMES)), np.nan)
     counts = np.bincount(cell, minlength=cells)
     if not len(filled := np.flatnonzero(counts >= MIN_POINTS)):
-        return out
+        return out.round(_DECIMALS)
     z = cloud.xyz[:, 2].clip(0)
     # One sort of integers that hold the cell and then the height orders every cell's returns.
     keys = _keys(cell, z)
@@ -62,7 +63,7 @@ def profile_metrics(cloud: Cloud, cell: NDArray[Any], cells: int) -> Floats:
             np.where(np.isnan(first_average), average, first_average),
         ]
     )
-    return out
+    return out.round(_DECIMALS)
 
 
 def top_and_mean_height(cloud: Cloud) -> dict[str, float]:

@@ -72,7 +72,10 @@ class Heights:
         """Give `work` each box's number, its points, and the damaged tiles in or near it."""
 
         def job(region: Region) -> tuple[int, str, T]:
-            method, cloud = self._levelled(region, boxes[region.number])
+            cloud = region.cloud.without_noise()
+            if len(cloud) < len(region.cloud):
+                self.noisy = True
+            method, cloud = self._levelled(replace(region, cloud=cloud), boxes[region.number])
             return region.number, method, work(region.number, cloud, region.damage)
 
         def results() -> Iterator[tuple[int, str, T]]:
@@ -80,7 +83,6 @@ class Heights:
             with ThreadPoolExecutor(threads) as pool:
                 for region in read_regions(self.survey, self.buffered(boxes), attributes):
                     self.damaged |= dict.fromkeys(damage.message for damage in region.damage)
-                    self.noisy |= region.noisy
                     running.append(pool.submit(job, region))
                     while running and (running[0].done() or len(running) > threads):
                         yield running.popleft().result()

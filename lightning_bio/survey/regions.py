@@ -37,8 +37,7 @@ class Damage:
 @dataclass(frozen=True)
 class Region:
     number: int
-    cloud: Cloud  # without noise
-    noisy: bool
+    cloud: Cloud
     damage: list[Damage]
     unclassified: list[Floats]  # the boxes of its tiles that have no ground points at all
 
@@ -56,9 +55,7 @@ def read_regions(
     reaches = tile_boxes(survey)
     touched = [overlapping(boxes, reach) for reach in reaches]
     waiting = Counter(number for numbers in touched for number in numbers.tolist())
-    yield from (
-        Region(n, Cloud.join([]), False, [], []) for n in range(len(boxes)) if n not in waiting
-    )
+    yield from (Region(n, Cloud.join([]), [], []) for n in range(len(boxes)) if n not in waiting)
     with _temporary_folder() as folder:
         spill, damage, classified = _Spill(folder), {}, set()
         for position, (tile, numbers) in enumerate(zip(survey.tiles, touched, strict=True)):
@@ -76,10 +73,9 @@ def read_regions(
                 if not waiting[number]:
                     parts = {t: part for t, part in spill.take(number).items() if t not in damage}
                     raw = _without_copies(list(parts.values()), [survey.tiles[t] for t in parts])
-                    cloud = raw.without_noise()
                     near = [damage[t] for t in damage if number in touched[t]]
                     unclassified = [reaches[t] for t in parts if t not in classified]
-                    yield Region(number, cloud, len(cloud) < len(raw), near, unclassified)
+                    yield Region(number, raw, near, unclassified)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A survey: LAS or LAZ tiles in one CRS, known by their headers."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from lightning_bio.io.las import LasFile
 
 log = logging.getLogger(__name__)
 
+_THREADS = 4  # that sample tiles
 MAX_TILE_METRES = 100_000
 HEADER_SLACK = 0.5  # metres; writers round a header's bounds
 
@@ -102,11 +104,13 @@ def _open_tiles(paths: list[Path], unit: float) -> tuple[list[LasFile], list[str
         # Plots that were cut into the survey's own folder are no part of it.
         for tile in [tile for tile in tiles if not tile.is_ours] or tiles:
             found[tile.path.resolve()] = tile
-    tiles = []
-    for tile in (tile for tile in found.values() if tile.count):
+    filled, tiles = [tile for tile in found.values() if tile.count], []
+    with ThreadPoolExecutor(_THREADS) as pool:
+        truthful = list(pool.map(_has_true_bounds, filled))
+    for tile, is_true in zip(filled, truthful, strict=True):
         try:
             with reading(tile.path):
-                tiles.append(_checked(tile if _has_true_bounds(tile) else _measured(tile)))
+                tiles.append(_checked(tile if is_true else _measured(tile)))
         except BioError as error:
             problems[tile.path] = str(error)
     return tiles, list(problems.values())
