@@ -33,7 +33,7 @@ def cases(scratch):
     yield "wheat", "wheat", WheatDataModule(path=simulate("wheat", scratch / "w", 3, 2))
     forest = REFERENCE / "forest_plots"
     if forest.is_dir():
-        yield "forest", "forest", CloudDataModule(path=forest, target="basal_area")
+        yield "forest", "forest_bionet", CloudDataModule(path=forest, target="basal_area")
     else:
         print("forest: skipped, as BIO_REFERENCE_DATA has no forest_plots", file=sys.stderr)
 
