@@ -104,7 +104,7 @@ def estimate_areas(
             cause = _TOO_FEW if chosen == MAP_ALONE and method != "model-assisted" else _ONE_CLUSTER
             notes.append(_ONE_ROW if area.clusters < 2 else cause)
             found = found._replace(variance=np.nan)
-        if (predicted := assisted.prediction(area)) < lowest:
+        if 0 <= (predicted := assisted.prediction(area)) < lowest:
             found = _faded(found, predicted, predicted / lowest)
             notes.append(_BELOW_THE_PLOTS)
         gain = field.variance / (found.variance or np.nan) if chosen == "model-assisted" else np.nan
